@@ -5,23 +5,20 @@ Senders produce them when they cut a long attribute in the middle of a character
 
 import re
 from functools import cache
+from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import Message
-from opentelemetry.proto.common.v1 import common_pb2
-from opentelemetry.proto.logs.v1 import logs_pb2
-from opentelemetry.proto.resource.v1 import resource_pb2
-from opentelemetry.proto.trace.v1 import trace_pb2
 
-_Field = descriptor_pb2.FieldDescriptorProto
+from spanjudge_collector.otlp.schemas import Declaration, Field, as_bytes, redeclared
+
 _HALF_PAIR = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 
 
-def mended(original: object, body: bytes) -> bytes:
-    """The same message, given by its descriptor, with U+FFFD for what is broken. Raises DecodeError otherwise."""
-    pool, texts = _pool_without_strings()
-    root = message_factory.GetMessageClass(pool.FindMessageTypeByName(original.full_name)).FromString(body)  # type: ignore[attr-defined]
-    messages: list[Message] = [root]
+def mended(name: str, body: bytes) -> bytes:
+    """The same message, of the type that is named, with U+FFFD for what is broken. Raises DecodeError otherwise."""
+    classes, texts = _without_strings()
+    root: Message = classes[name].FromString(body)
+    messages = [root]
     while messages:
         message = messages.pop()
         for field, value in message.ListFields():
@@ -33,15 +30,14 @@ def mended(original: object, body: bytes) -> bytes:
 
 
 @cache
-def _pool_without_strings() -> tuple[descriptor_pool.DescriptorPool, set[tuple[str, str]]]:
+def _without_strings() -> tuple[dict[str, Any], set[tuple[str, str]]]:
     """OTLP's messages with every string field declared as bytes, and the names of those fields."""
-    pool, texts = descriptor_pool.DescriptorPool(), set()
-    for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2):
-        file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
-        for message in [each for top in file.message_type for each in (top, *top.nested_type)]:
-            for field in message.field:
-                if field.type == _Field.TYPE_STRING:
-                    field.type = _Field.TYPE_BYTES
-                    texts.add((message.name, field.name))
-        pool.Add(file)
-    return pool, texts
+    texts = set()
+
+    def change(message: Declaration) -> None:
+        for field in message.field:
+            if field.type == Field.TYPE_STRING:
+                as_bytes(field)
+                texts.add((message.name, field.name))
+
+    return redeclared(change), texts
