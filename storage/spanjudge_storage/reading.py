@@ -13,17 +13,55 @@ from spanjudge_storage.errors import SpanjudgeError, TooLarge
 from spanjudge_storage.tables import SQL_TYPE, Parameters
 
 _ROWS_AT_A_TIME = 4096
+_LOOK_SECONDS = 0.25
+
+
+class TimeLimit:
+    """Interrupts each wait for DuckDB that lasts longer than `seconds`. One thread watches them all."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._deadlines: dict[DuckDBPyConnection, float] = {}
+        self._lock = threading.Lock()
+        self._is_watching = False
+
+    @contextmanager
+    def on(self, cursor: DuckDBPyConnection) -> Iterator[None]:
+        with self._lock:
+            self._deadlines[cursor] = deadline = time.monotonic() + self._seconds
+            if not self._is_watching:
+                threading.Thread(target=self._watch, name="time limit", daemon=True).start()
+                self._is_watching = True
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise (_too_slow(self._seconds) if time.monotonic() >= deadline else SpanjudgeError(str(error))) from None
+        finally:
+            with self._lock:
+                del self._deadlines[cursor]
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(min(self._seconds, _LOOK_SECONDS))
+            with self._lock:
+                if not self._deadlines:
+                    self._is_watching = False
+                    return
+                for cursor, deadline in self._deadlines.items():
+                    if time.monotonic() >= deadline:
+                        with suppress(duckdb.Error):
+                            cursor.interrupt()
 
 
 @contextmanager
 def rows(
-    cursor: DuckDBPyConnection, sql: str, parameters: Parameters, seconds: float
+    cursor: DuckDBPyConnection, sql: str, parameters: Parameters, limit: TimeLimit
 ) -> Iterator[pa.RecordBatchReader]:
     """The query's rows. The time limit holds for each wait for more, so a slow consumer does not use it up."""
 
     def batches() -> Iterator[pa.RecordBatch]:
         while True:
-            with _limited(cursor, seconds):
+            with limit.on(cursor):
                 batch = next(source, None)
             if batch is None:
                 return
@@ -31,7 +69,7 @@ def rows(
 
     cursor.execute("BEGIN TRANSACTION READ ONLY")
     try:
-        with _limited(cursor, seconds):
+        with limit.on(cursor):
             relation = cursor.sql(sql, params=parameters or None)
             types = [str(each) for each in relation.types]
             source = relation.to_arrow_reader(_ROWS_AT_A_TIME)
@@ -55,20 +93,6 @@ def whole(reader: pa.RecordBatchReader, seconds: float, megabytes: int) -> pa.Ta
         if time.monotonic() > deadline:
             raise _too_slow(seconds)
     return pa.Table.from_batches(batches, reader.schema)
-
-
-@contextmanager
-def _limited(cursor: DuckDBPyConnection, seconds: float) -> Iterator[None]:
-    deadline = time.monotonic() + seconds
-    timer = threading.Timer(seconds, cursor.interrupt)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    except (duckdb.Error, pa.ArrowException, OSError) as error:
-        raise (_too_slow(seconds) if time.monotonic() >= deadline else SpanjudgeError(str(error))) from None
-    finally:
-        timer.cancel()
 
 
 def _too_slow(seconds: float) -> SpanjudgeError:

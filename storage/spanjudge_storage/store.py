@@ -49,6 +49,7 @@ class Store:
         self.path = path
         self.settings = settings or StoreSettings()
         self.durable = durable and path is not None
+        self._time_limit = reading.TimeLimit(self.settings.query_seconds)
         self._writing = threading.RLock()
         self._state = threading.Lock()
         self._busy: set[DuckDBPyConnection] = set()
@@ -67,7 +68,7 @@ class Store:
     def stream(self, sql: str, parameters: Parameters | None = None) -> Iterator[pa.RecordBatchReader]:
         names = fence.parameter_names(sql)
         used = {name: value for name, value in (parameters or {}).items() if name in names}
-        with self.cursor() as cursor, reading.rows(cursor, sql, used, self.settings.query_seconds) as reader:
+        with self.cursor() as cursor, reading.rows(cursor, sql, used, self._time_limit) as reader:
             yield reader
 
     def write(self, *changes: Change) -> None:

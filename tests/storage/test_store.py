@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pyarrow as pa
@@ -122,6 +123,14 @@ def test_time_and_memory_are_limited_and_the_store_goes_on(store):
     with pytest.raises(TooLarge, match="larger than 128 MB"), Store(settings=StoreSettings(memory_mb=128)) as patient:
         patient.query("SELECT repeat('x', 1000) FROM range(1_000_000)")
     assert mark(store, "format")
+
+
+def test_stopping_a_slow_query_leaves_the_others_running(store):
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(store.query, "SELECT count(*) FROM range(10_000_000_000_000)")
+        while not slow.done():
+            assert store.query("SELECT count(*) FROM range(1_000_000)")[0].to_pylist() == [1_000_000]
+    assert "stopped after 1 s" in str(slow.exception())
 
 
 def test_changes_are_committed_together_or_not_at_all(store):
