@@ -1,7 +1,7 @@
 """Telemetry as rows of `internal.spans`, `internal.logs` and `internal.texts`, and back without loss."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Struct, structs
+from msgspec import Struct, convert, json, structs
 
 from spanjudge_storage.columns import from_tuples
 from spanjudge_storage.errors import TooLarge
@@ -32,9 +32,23 @@ LOGS = pa.schema(
 )
 TEXTS = pa.schema({"id": _NUMBER, "text": _TEXT})
 
-_EXTRA = ("status_message", "trace_state", "dropped_attributes", "dropped_events", "dropped_links", "events", "links")
-_LISTED: dict[str, type[Event | Link]] = {"events": Event, "links": Link}
+
+class _Extra(Struct, gc=False):
+    """The column `extra`: the fields that few spans have, and then the paths that `_dumps` adds."""
+
+    status_message: str = ""
+    trace_state: str = ""
+    dropped_attributes: int = 0
+    dropped_events: int = 0
+    dropped_links: int = 0
+    events: Sequence[Event] = ()
+    links: Sequence[Link] = ()
+    exact: Sequence[list[Any]] = ()
+
+
+_EXTRA = _Extra.__struct_fields__[:-1]
 _extra_values = attrgetter(*_EXTRA)
+_decode_extra = json.Decoder(_Extra).decode
 _CONTENT = ("time_ns", "observed_ns", "body", "severity", "severity_text", "flags", "dropped_attributes")
 
 
@@ -152,12 +166,14 @@ def _span_row(span: Span, texts: _Texts) -> tuple[Any, ...]:
 
 
 def _add_extra(span: Span, extra: bytes) -> None:
-    rare = orjson.loads(extra)
-    if "exact" in rare:
-        _restore({**rare, "attributes": span.attributes}, rare.pop("exact"))
-    for name, value in rare.items():
-        record = _LISTED.get(name)
-        setattr(span, name, [record(**each) for each in value] if record else value)
+    rare = _decode_extra(extra)
+    if rare.exact:
+        fields = orjson.loads(extra)
+        _restore({**fields, "attributes": span.attributes}, rare.exact)
+        rare = convert(fields, _Extra)
+    span.status_message, span.trace_state = rare.status_message, rare.trace_state
+    span.dropped_attributes, span.dropped_events = rare.dropped_attributes, rare.dropped_events
+    span.dropped_links, span.events, span.links = rare.dropped_links, rare.events, rare.links
 
 
 def _log_row(record: LogRecord, texts: _Texts) -> tuple[Any, ...]:
