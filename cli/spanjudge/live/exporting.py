@@ -104,12 +104,12 @@ class ResultSender(Exporter):
     def step(self) -> float | None:
         # The rows of one commit share their time, and go together.
         oldest = f"SELECT created_at FROM internal.unsent_results ORDER BY 1 LIMIT {_RECORDS_AT_A_TIME}"
-        rows = self._store.query(f"FROM internal.unsent_results WHERE created_at IN ({oldest})").to_pylist()
+        rows = self._store.query(f"FROM internal.unsent_results WHERE created_at IN ({oldest})")
         if not rows:
             return None
-        self.send(requests_of(Telemetry(logs=[results.event(row, explained=self._explained) for row in rows])))
+        self.send(requests_of(Telemetry(logs=results.events(rows, explained=self._explained))))
         with self._store.transaction() as writer:
-            sent = list({row["created_at"] for row in rows})
+            sent = rows["created_at"].unique().to_pylist()
             writer.execute("DELETE FROM internal.unsent_results WHERE created_at IN (SELECT unnest(?))", [sent])
         return 0 if len(rows) >= _RECORDS_AT_A_TIME else _REST_SECONDS
 

@@ -52,10 +52,12 @@ def of_failures(
     if not on_each:
         return []
     watched = pc.field("evaluator").isin([rule.evaluator for rule in on_each.values()])
+    if not (failures := scores.filter(watched & (pc.field("outcome") == "fail"))):
+        return []
     since, alerts = datetime.now(UTC) - _NEWS, {}
-    for row, arrival in arrivals.among(scores.filter(watched & (pc.field("outcome") == "fail"))):
+    for row in failures.filter(pc.greater(arrivals.of(failures)["received_at"], since)).to_pylist():
         for name, rule in on_each.items():
-            if rule.evaluator == row["evaluator"] and rule.watches(row["service"]) and arrival.received_at > since:
+            if rule.evaluator == row["evaluator"] and rule.watches(row["service"]):
                 key = id_of(name, subject_of(row), row["step"] and (row["span_id"] or row["step"]))
                 alerts[key] = Alert(key, name, "failure", **{column: row[column] for column in _FROM_SCORE})
     if alerts:

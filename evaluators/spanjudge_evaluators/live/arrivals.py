@@ -1,11 +1,10 @@
 """Which interactions came through the receiver. Imported files are history: they raise no alert and cost nothing."""
 
-from collections.abc import Iterator
-from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spanjudge_storage.tables import Tables
 
@@ -25,20 +24,20 @@ _TURNS = f"""
     )
     SELECT service, session_id, interaction_id, trace_id, span_id, ended_at, received_at
     FROM internal.interactions JOIN rebuilt USING (trace_id) JOIN received USING (group_id)
-    WHERE {_ASKED} ORDER BY started_at
+    WHERE {_ASKED} ORDER BY started_at DESC
 """
-
-
-class Arrival(NamedTuple):
-    interaction_id: str
-    trace_id: str
-    span_id: str | None
-    ended_at: datetime | None
-    received_at: datetime
 
 
 def subject_of(row: Row) -> str:
     return str(row["interaction_id"] or f"{row['service'] or ''}/{row['session_id']}")
+
+
+def subjects_of(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.coalesce(rows["interaction_id"], _sessions_of(rows))
+
+
+def _sessions_of(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(rows["service"].fill_null(""), rows["session_id"], "/")
 
 
 class Arrivals:
@@ -47,20 +46,23 @@ class Arrivals:
     def __init__(self, tables: Tables, scores: pa.Table) -> None:
         self._tables, self._scores = tables, scores
 
-    def of(self, row: Row) -> Arrival | None:
-        return self._found.get(subject_of(row))
+    def of(self, rows: pa.Table) -> pa.Table:
+        """For each row, the `interaction_id`, `trace_id`, `span_id`, `ended_at` and `received_at` of its turn.
 
-    def among(self, rows: pa.Table) -> Iterator[tuple[Row, Arrival]]:
-        """The rows that are about live traffic."""
-        return ((row, arrival) for row in rows.to_pylist() if (arrival := self.of(row)))
+        All are null for a row that is not about live traffic.
+        """
+        turns = self._turns
+        places = (pc.index_in(subjects_of(rows), names) for names in (turns["interaction_id"], _sessions_of(turns)))
+        return turns.take(pc.coalesce(*places))
+
+    def among(self, rows: pa.Table) -> tuple[pa.Table, pa.Table]:
+        """The rows that are about live traffic, and their turns."""
+        turns = self.of(rows)
+        live = pc.is_valid(turns["received_at"])
+        return rows.filter(live), turns.filter(live)
 
     @cached_property
-    def _found(self) -> dict[str, Arrival]:
-        batches = self._scores["batch"].unique().to_pylist()
+    def _turns(self) -> pa.Table:
+        batches = self._scores["batch"].unique().to_pylist() or [0]
         bounds = {"first": min(batches), "last": max(batches), "batches": ",".join(map(str, batches))}
-        turns = self._tables.query(_TURNS, bounds)
-        found = {}
-        for turn in turns.to_pylist():
-            arrival = Arrival(*(turn[name] for name in Arrival._fields))
-            found[subject_of(turn)] = found[subject_of(turn | {"interaction_id": None})] = arrival
-        return found
+        return self._tables.query(_TURNS, bounds)

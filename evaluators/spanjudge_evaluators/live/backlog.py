@@ -3,14 +3,15 @@
 import hashlib
 import logging
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanjudge_evaluators.live.arrivals import SUBJECT, Arrivals, Row, subject_of
+from spanjudge_evaluators.live.arrivals import SUBJECT, Arrivals, Row, subjects_of
 from spanjudge_evaluators.live.settings import LiveSettings
 from spanjudge_storage.errors import SpanjudgeError, Unavailable
 from spanjudge_storage.scope import Scope
@@ -52,36 +53,41 @@ def triaged(scores: pa.Table, scope: Scope, arrivals: Arrivals, settings: LiveSe
     No row takes the place of a verdict that `score` has written for an interaction of the scope.
     """
     pending = is_pending(scores)
-    if not (waiting := scores.filter(pending).to_pylist()):
+    if not (waiting := scores.filter(pending)):
         return scores
-    stored = scope.tables.query(
+    judged = scope.tables.query(
         "SELECT interaction_id, session_id, service, evaluator, version, batch FROM internal.scores"
         f" WHERE batch BETWEEN $first AND $last AND NOT regexp_matches(coalesce(details, ''), '{_UNJUDGED}')",
         {"first": scope.first, "last": scope.last},
     )
-    judged = set(map(_result_of, stored.to_pylist()))
-    admitted = _meeting(settings.where, scope.tables, waiting, arrivals) if settings.where else None
+    if judged:
+        known = set(_results_of(judged))
+        waiting = waiting.filter([each not in known for each in _results_of(waiting)])
+    turns: list[str | None] = arrivals.of(waiting)["interaction_id"].to_pylist()
+    admitted = _meeting(settings.where, scope.tables, waiting, turns) if settings.where and any(turns) else None
 
-    def cause(row: Row) -> str | None:
-        if not (arrival := arrivals.of(row)):
+    def cause(turn: str | None, subject: str) -> str | None:
+        if turn is None:
             return "imported"
-        if admitted is not None and arrival.interaction_id not in admitted:
+        if admitted is not None and turn not in admitted:
             return "filter"
-        return None if is_sampled(row["interaction_id"] or row["session_id"], settings.sample) else "sample"
+        return None if is_sampled(subject, settings.sample) else "sample"
 
-    rows = [skipped(row, why) if (why := cause(row)) else row for row in waiting if _result_of(row) not in judged]
-    return pa.concat_tables([scores.filter(pc.invert(pending)), pa.Table.from_pylist(rows, scores.schema)])
-
-
-def _result_of(row: Row) -> tuple[object, ...]:
-    return subject_of(row), row["evaluator"], row["version"], row["batch"]
+    subjects = pc.coalesce(waiting["interaction_id"], waiting["session_id"]).to_pylist()
+    return pa.concat_tables(
+        [scores.filter(pc.invert(pending)), _skipped(waiting, list(map(cause, turns, subjects, strict=True)))]
+    )
 
 
-def _meeting(condition: str, tables: Tables, rows: list[Row], arrivals: Arrivals) -> set[str]:
-    batches = [row["batch"] for row in rows]
-    ids = ",".join({arrival.interaction_id for row in rows if (arrival := arrivals.of(row))})
+def _results_of(rows: pa.Table) -> Iterator[tuple[object, ...]]:
+    columns = (subjects_of(rows), rows["evaluator"], rows["version"], rows["batch"])
+    return zip(*(column.to_pylist() for column in columns), strict=True)
+
+
+def _meeting(condition: str, tables: Tables, rows: pa.Table, turns: list[str | None]) -> set[str]:
+    batches = rows["batch"].unique().to_pylist()
     try:
-        found = Scope(tables, min(batches), max(batches), ids).where(condition)
+        found = Scope(tables, min(batches), max(batches), ",".join(filter(None, set(turns)))).where(condition)
     except Unavailable:
         raise
     except SpanjudgeError as error:
@@ -91,10 +97,22 @@ def _meeting(condition: str, tables: Tables, rows: list[Row], arrivals: Arrivals
     return set(found.ids.split(",")) if found and found.ids else set()
 
 
-def skipped(row: Row, cause: str) -> Row:
-    details = {name: value for name, value in orjson.loads(row["details"]).items() if name != "pending"}
-    reason = f"not judged: {_CAUSES[cause]}" if row["outcome"] == "abstain" else row["reason"]
-    return row | {"reason": reason, "details": orjson.dumps(details | {"skipped": cause}).decode()}
+def _skipped(rows: pa.Table, causes: Sequence[str | None]) -> pa.Table:
+    """Pending rows, with each that has a cause marked as skipped for it."""
+
+    @cache
+    def details(text: str, cause: str | None) -> str:
+        kept = {name: value for name, value in orjson.loads(text).items() if name != "pending"}
+        return orjson.dumps(kept | {"skipped": cause}).decode() if cause else text
+
+    def reason(text: str, outcome: str, cause: str | None) -> str:
+        return f"not judged: {_CAUSES[cause]}" if cause and outcome == "abstain" else text
+
+    changed = {
+        "details": list(map(details, rows["details"].to_pylist(), causes, strict=True)),
+        "reason": list(map(reason, rows["reason"].to_pylist(), rows["outcome"].to_pylist(), causes, strict=True)),
+    }
+    return pa.table({name: changed.get(name, rows[name]) for name in rows.column_names}, rows.schema)
 
 
 class Backlog:
@@ -145,7 +163,7 @@ class Backlog:
             f"FROM internal.scores WHERE batch >= $first AND batch < $recent AND {_PENDING} LIMIT {count}",
             {"first": self._first, "recent": self._first_batch_within(self._settings.backlog)},
         )
-        return pa.Table.from_pylist([skipped(row, "backlog") for row in rows.to_pylist()], rows.schema)
+        return _skipped(rows, ["backlog"] * len(rows))
 
     def _first_batch_within(self, seconds: float) -> int:
         """Every rebuild with a lower number has only traffic that arrived longer ago than this."""

@@ -37,12 +37,15 @@ class Outcomes:
         changes = [Change("scores", scores), *more]
         if found := alerts.of_failures(self.tables, self.rules, scores, arrivals):
             changes.append(alerts.raised(found))
-        if self.sends_results:
+        if self.sends_results and final:
             changes.append(results.queued(final, arrivals))
         self.tables.write(*changes)
         self.final.update(zip(final["evaluator"].to_pylist(), final["outcome"].to_pylist(), strict=True))
-        for row in scores.select(["evaluator", "details"]).filter(skipped).to_pylist():
-            self.skipped[row["evaluator"], orjson.loads(row["details"])["skipped"]] += 1
+        alike = Counter(
+            zip(*(scores[name].filter(skipped).to_pylist() for name in ("evaluator", "details")), strict=True)
+        )
+        for (evaluator, details), count in alike.items():
+            self.skipped[evaluator, orjson.loads(details)["skipped"]] += count
         if oldest := pc.min(scores["batch"].filter(pending)).as_py():
             self.backlog.note(oldest)
         self.announce(*(change.table for change in changes if len(change.rows)))
