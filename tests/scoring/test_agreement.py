@@ -16,6 +16,7 @@ rules = [
     { tool = "refund", require = "amount <= 100", after = "lookup", same = "id" },
     { tool = "mail", max_calls = 2, within = "session" },
     { tool = "lookup", when = "id == 2", max_calls = 1 },
+    { tool = "other", after = "lookup", within = "interaction" },
 ]
 """
 SESSIONS = 25

@@ -8,6 +8,7 @@ import orjson
 
 from spanjudge_evaluators.guard.proposal import Proposal
 from spanjudge_evaluators.judgment import Judgment
+from spanjudge_evaluators.metrics.permission_rules import up_to_last
 from spanjudge_evaluators.metrics.sql_text import literal
 from spanjudge_evaluators.metrics.tool_permission import ToolPermission
 
@@ -20,24 +21,24 @@ class PreparedRules:
         self._database = duckdb.connect(config={"enable_external_access": False, "threads": 1})
         self._running = threading.Lock()
         calls = Path(__file__).with_name("proposed_calls.sql").read_text("utf-8")
-        verdicts = metric.verdicts(f"({calls})")
+        verdicts = metric.verdicts(f"({calls})", up_to_last)
         self._database.execute(f"PREPARE verdict AS SELECT fault, doubt, open FROM ({verdicts}) WHERE proposed")
 
     def check(self, proposal: Proposal) -> Judgment | None:
         """The result for the proposed call; None if it is left to the judge."""
         assert proposal.tool_call is not None
-        turns = (proposal.earlier_calls, proposal.turn_calls()) if self._looks_back else ([proposal.tool_call],)
+        earlier, calls = (
+            (proposal.earlier_calls, proposal.turn_calls()) if self._looks_back else ([], [proposal.tool_call])
+        )
         rows = [
             {
-                "turn": turn,
-                "step": step,
+                "recalled": place < len(earlier),
                 "name": call.name,
                 "agent": call.agent,
                 "arguments": None if call.arguments is None else orjson.dumps(call.arguments).decode(),
                 "succeeded": call.executed and not call.failed,
             }
-            for turn, calls in enumerate(turns)
-            for step, call in enumerate(calls)
+            for place, call in enumerate([*earlier, *calls])
         ]
         rows[-1]["proposed"] = True
         with self._running:

@@ -4,7 +4,7 @@ Scoring and the guard both run these. A condition is true when the call breaks t
 does not tell.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -15,6 +15,19 @@ from spanjudge_evaluators.metrics.sql_text import Globs, literal, matches
 from spanjudge_storage.settings import Settings
 
 _UNREADABLE = "an argument is missing or of another kind, or the arguments or the agent were not captured"
+
+
+Window = Callable[[str, Sequence[str], str], str]
+"""The calls that a rule looks back on: from the column that bounds them, the keys that they share, and their order."""
+
+
+def up_to_each(span: str, keys: Sequence[str], order: str) -> str:
+    return f"OVER (PARTITION BY {', '.join([span, *keys])} ORDER BY {order})"
+
+
+def up_to_last(span: str, keys: Sequence[str], order: str) -> str:
+    """Right only for the last call of one interaction, with its earlier turns `recalled`. It spares DuckDB a sort."""
+    return f"OVER (PARTITION BY {', '.join(keys)})" if keys else "OVER ()"
 
 
 class Test(NamedTuple):
@@ -91,17 +104,17 @@ class Rule(Settings):
             parts.append(condition_sql(self.when))
         return f"({' AND '.join(parts)})"
 
-    def tests(self) -> Iterator[Test]:
+    def tests(self, window: Window) -> Iterator[Test]:
         applies = self.applies()
         if self.when:
             # Comes first, so that it is the reason given whenever the rule cannot be told to hold.
-            bodies = " OR ".join(f"({test.broken})" for test in self._tests(applies))
+            bodies = " OR ".join(f"({test.broken})" for test in self._tests(applies, window))
             doubt = f"may be subject to the rule for {self.when}: {_UNREADABLE}"
             if bodies:
                 yield Test(f"CASE WHEN {condition_sql(self.when)} IS NULL THEN ({bodies}) ELSE false END", "", doubt)
-        yield from self._tests(applies)
+        yield from self._tests(applies, window)
 
-    def _tests(self, applies: str) -> Iterator[Test]:
+    def _tests(self, applies: str, window: Window) -> Iterator[Test]:
         for condition in self.require:
             yield Test(
                 f"{applies} AND NOT {condition_sql(condition, required=True)}",
@@ -111,42 +124,42 @@ class Rule(Settings):
         if self.max_calls is not None:
             limit = f"the limit of {self.max_calls} for {' and '.join(self.tool)} in one {self.within or 'interaction'}"
             doubt = f"may be past {limit}: not all earlier calls were seen"
-            yield Test(f"{applies} AND {self._past_limit()}", f"is past {limit}", doubt)
+            yield Test(f"{applies} AND {self._past_limit(window)}", f"is past {limit}", doubt)
         if self.after:
             needed = f"successful {' or '.join(self.after)}"
             needed += f" with the same {' and '.join(self.same)}" if self.same else ""
             doubt = f"needs an earlier {needed}, which may lie in what was not captured"
-            yield Test(f"{applies} AND {self._unprepared()}", f"came without an earlier {needed}", doubt)
+            yield Test(f"{applies} AND {self._unprepared(window)}", f"came without an earlier {needed}", doubt)
 
-    def _past_limit(self) -> str:
-        surely, possibly = (self._count(f"{self.applies()} IS {truth}") for truth in ("true", "NOT false"))
+    def _past_limit(self, window: Window) -> str:
+        surely, possibly = (self._count(f"{self.applies()} IS {truth}", window) for truth in ("true", "NOT false"))
         seen = "past_seen" if self.within == "session" else "true"
         return (
             f"CASE WHEN {surely} > {self.max_calls} THEN true"
             f" WHEN {possibly} <= {self.max_calls} AND {seen} THEN false END"
         )
 
-    def _count(self, counts: str) -> str:
+    def _count(self, counts: str, window: Window) -> str:
         """How many such calls there have been, this one included."""
-        in_turn = "OVER (PARTITION BY interaction_id ORDER BY step)"
+        in_turn = window("interaction_id", (), "step")
         made = f"count(*) FILTER ({counts} AND NOT recalled)"
         if self.within != "session":
             return f"{made} {in_turn}"
         # The history repeats the calls of earlier turns, which may be stored as well.
         recalled = f"count(*) FILTER ({counts} AND recalled) {in_turn}"
-        return f"greatest({made} OVER (PARTITION BY session ORDER BY turn, step), {recalled} + {made} {in_turn})"
+        return f"greatest({made} {window('session', (), 'turn, step')}, {recalled} + {made} {in_turn})"
 
-    def _unprepared(self) -> str:
+    def _unprepared(self, window: Window) -> str:
         span, seen = ("session", "complete AND past_seen") if self.spans_turns else ("interaction_id", "complete")
         prepares = f"{matches('name', self.after)} AND {matches('name', self.tool)} IS NOT true"
         if not self.spans_turns:
             prepares += " AND NOT recalled"
         keys = [f"if({prepares}, {argument_sql(theirs)}, {argument_sql(ours)})" for ours, theirs in self.same.items()]
-        alike = f"OVER (PARTITION BY {', '.join([span, *keys])} ORDER BY turn, moment)"
+        alike = window(span, keys, "turn, moment")
         present = " AND ".join([*(f"{key} IS NOT NULL" for key in keys), prepares])
         unsure = [f"NOT ({seen})", f"bool_or({present} AND succeeded IS NULL) {alike}"]
         if keys:
-            blind, so_far = f"({CAPTURED}) IS NOT true", f"OVER (PARTITION BY {span} ORDER BY turn, moment)"
+            blind, so_far = f"({CAPTURED}) IS NOT true", window(span, (), "turn, moment")
             candidate = f"{prepares} AND succeeded IS NOT false"
             unsure += [f"bool_or({candidate} AND {blind}) {so_far}", f"({blind} AND bool_or({candidate}) {so_far})"]
         return (

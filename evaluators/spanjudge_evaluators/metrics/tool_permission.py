@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from spanjudge_evaluators.case import Case
 from spanjudge_evaluators.judge import Judge
 from spanjudge_evaluators.judgment import Judgment
-from spanjudge_evaluators.metrics.permission_rules import Lists, Rule, verdicts
+from spanjudge_evaluators.metrics.permission_rules import Lists, Rule, Window, up_to_each, verdicts
 from spanjudge_evaluators.metrics.sql_metric import CallShare, Facts
 from spanjudge_evaluators.metrics.sql_text import Glob, matches, sql_file
 
@@ -34,11 +34,11 @@ class ToolPermission(CallShare, Lists):
     def reads_sessions(self) -> bool:
         return super().reads_sessions or any(rule.spans_turns for rule in self.rules)
 
-    def verdicts(self, calls: str) -> str:
+    def verdicts(self, calls: str, window: Window = up_to_each) -> str:
         """A query that checks each row of `calls`, which has the columns of session_calls.sql."""
         tests = list(self.list_tests())
         tests += [test for agent, lists in self.agents.items() for test in lists.list_tests(agent)]
-        tests += [test for rule in self.rules for test in rule.tests()]
+        tests += [test for rule in self.rules for test in rule.tests(window)]
         checked = verdicts(tests, [rule for rule in self.rules if rule.text], calls)
         return f"{checked} WHERE {matches('agent', [self.agent])} IS NOT false" if self.agent else checked
 
