@@ -1,129 +1,145 @@
 #!/usr/bin/env python3
-"""Times each framework's captures, multiplied under fresh ids, against the seeded workload.
+"""Times `spanjudge serve` on each framework's captures, multiplied under fresh ids, against the seeded workload.
 
-    dialects.py [--megabytes 20] [--repeats 3] [--only NAME] [--json]
+    dialects.py [--megabytes 200] [--repeats 2] [--only NAME] [--json]
 
-What is timed is one process's CPU from OTLP requests to queryable trajectories, and within that, rebuilding alone.
-Prints one JSON line for each framework, and exits 1 if an answer is wrong or one is over twice as slow per byte.
+As in ingest.py, requests of 512 records go over four connections, until every interaction is rebuilt and scored. Each
+copy also gets words of its own, so that only what a real agent repeats, such as its tools, is repeated. Prints one JSON
+line for each framework, and exits 1 if an answer is wrong or one takes over twice the workload's time or CPU per byte.
 """
 
 import argparse
-import gc
 import json
+import re
 import sys
+import tempfile
 import time
 from collections import Counter
-from itertools import count, islice
+from concurrent.futures import ThreadPoolExecutor
+from itertools import batched, cycle
 from pathlib import Path
 
+import ingest
+import loads
+import product
 import workload
 from msgspec.structs import replace
 
-from spanjudge.backend import open_backend
-from spanjudge.config import Config
-from spanjudge_collector.otlp import decode_json, decode_protobuf
+from spanjudge_collector.otlp import decode_json
 from spanjudge_collector.otlp.encode import encode_json, encode_protobuf
-from spanjudge_collector.rebuild import rebuild
 from spanjudge_storage.telemetry import Telemetry, joined
 
 CAPTURES = Path(__file__).resolve().parent.parent / "tests" / "captures"
-CONFIG = Config.model_validate({"receiver": {"workers": 0}})
-BYTES_A_COMMIT = 4_000_000
 SLOWEST_RATIO = 2
-DAY_NS = 86_400 * 10**9
+BATCH = 512
+APART_NS = 3600 * 10**9
+IDS = r"\bcall_(?=\w+_\d)|chatcmpl-|-[0-9a-f]{4}-[0-9a-f]{12}\b|\.\d{6}(?=\+00:00)"
+"""Where a copy's number goes in the ids of calls and replies, in UUIDs, and in times that are sent as text."""
+MARK = b"@copy@"
+COUNTS = "SELECT count(*), sum(tool_calls)::BIGINT FROM interactions"
 
 
-def copy_of(telemetry, number):
-    """Under other trace ids and a day later, so that no copy's calls are taken for another's."""
+def words_of(truth):
+    """What the user, the agent and the tools said."""
+    yield truth["session_id"]
+    for each in truth["interactions"]:
+        yield from (each["input"], each["output"], *(each["plan"] or ()))
+        for call in each["tool_calls"]:
+            yield from (call["result"], *call["arguments"].values())
+
+
+def marked(folder, truths):
+    """The captures' lines, with `MARK` after each id and each of their own phrases."""
+    said = {word for truth in truths for word in words_of(truth) if isinstance(word, str) and len(word) > 4}
+    pattern = "|".join([*map(re.escape, sorted(said, key=len, reverse=True)), IDS]).encode()
+    text = b"\n".join(file.read_bytes() for file in sorted(folder.glob("*.otlp.jsonl")))
+    return re.sub(pattern, rb"\g<0>" + MARK, text)
+
+
+def copy_of(text, number):
+    lines = text.replace(MARK, b"%d" % number).splitlines()
+    telemetry, later = joined(decode_json(None, line) for line in lines if line), number * APART_NS
+
+    def moved(record, *times, **more):
+        return replace(
+            record, **{name: getattr(record, name) + later for name in times if getattr(record, name)}, **more
+        )
 
     def fresh(trace_id):
         return trace_id and f"{number:08x}{trace_id[8:]}"
 
-    later = number * DAY_NS
     spans = [
-        replace(span, trace_id=fresh(span.trace_id), start_ns=span.start_ns + later, end_ns=span.end_ns + later)
+        moved(
+            span,
+            *("start_ns", "end_ns"),
+            trace_id=fresh(span.trace_id),
+            events=[moved(event, "time_ns") for event in span.events],
+        )
         for span in telemetry.spans
     ]
-    return Telemetry(spans, [replace(log, trace_id=fresh(log.trace_id)) for log in telemetry.logs])
+    logs = [moved(log, "time_ns", "observed_ns", trace_id=fresh(log.trace_id)) for log in telemetry.logs]
+    return Telemetry(spans, logs)
 
 
-def captured(folder, size):
+def captured(folder, size, encode):
     """Requests of about `size` bytes in all, and how many interactions and tool calls they hold."""
-    lines = [line for file in sorted(folder.glob("*.otlp.jsonl")) for line in file.read_bytes().splitlines()]
-    telemetry = joined([decode_json(None, line) for line in lines])
-    truths = [each for file in folder.glob("*.truth.json") for each in json.loads(file.read_bytes())["interactions"]]
-    copies = max(size // sum(len(body) for _, body in encode_protobuf(telemetry)), 1)
-    requests = [request for number in range(copies) for request in encode_protobuf(copy_of(telemetry, number))]
-    return requests, (copies * len(truths), copies * sum(len(each["tool_calls"]) for each in truths))
+    truths = [json.loads(file.read_bytes()) for file in folder.glob("*.truth.json")]
+    text, requests = marked(folder, truths), []
+    first = copy_of(text, 0)
+    copies = max(size // sum(len(body) for _, body in encode(first)), 1)
+    for numbers in batched(range(copies), max(BATCH // len(first.spans), 1), strict=False):
+        together = joined(copy_of(text, number) for number in numbers)
+        for records, originals in ((together.spans, first.spans), (together.logs, first.logs)):
+            for record, original in zip(records, cycle(originals)):
+                record.origin = original.origin
+        requests += encode(together)
+    turns = [each for truth in truths for each in truth["interactions"]]
+    return requests, [copies * len(turns), copies * sum(len(each["tool_calls"]) for each in turns)]
 
 
-def seeded(size):
-    facts, traces = Counter(), max(size // 26_000, 1)
-    spans = workload.make_traces(traces, 1, facts)
-    batches = iter(lambda: list(islice(spans, 128)), [])
-    requests = [("traces", workload.request_of(batch).SerializeToString()) for batch in batches]
-    return requests, (traces, facts["tool_calls"])
+def seeded(size, as_json):
+    facts, traces = Counter(), max(size // (33_000 if as_json else 26_000), 1)
+    requests = map(workload.request_of, batched(workload.make_traces(traces, 1, facts), BATCH, strict=False))
+    bodies = [workload.json_line(each) if as_json else each.SerializeToString() for each in requests]
+    return [("traces", body) for body in bodies], [traces, facts["tool_calls"]]
 
 
-def ingest(requests, decode):
-    """CPU seconds, and the counts that the store then gives."""
-    with open_backend(None, CONFIG) as backend:
-        began, parts, size = time.process_time(), [], 0
-        for number, (signal, body) in zip(count(1), requests):
-            parts.append(decode(signal, body))
-            size += len(body)
-            if size >= BYTES_A_COMMIT or number == len(requests):
-                backend.ingest(joined(parts))
-                parts, size = [], 0
-        backend.settle()
-        seconds = time.process_time() - began
-        [row] = backend.query("SELECT count(*), sum(tool_calls)::BIGINT FROM interactions").to_pylist()
-    return seconds, tuple(row.values())
-
-
-def rebuilding_seconds(telemetry):
-    began = time.process_time()
-    rebuild(telemetry, CONFIG.rebuild)
-    return time.process_time() - began
+def served(requests, expected, as_json):
+    """The seconds and the server's CPU seconds until all is scored, and whether the counts are right."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (config := Path(scratch, "spanjudge.toml")).write_text(ingest.CONFIG)
+        with product.Server(Path(scratch, "s.duckdb"), "--config", config) as server, ThreadPoolExecutor(4) as pool:
+            began, idle = time.monotonic(), loads.cpu_seconds(server.process)
+            list(pool.map(lambda each: loads.post(f"{server.url}/v1/{each[0]}", each[1], as_json=as_json), requests))
+            scores = server.wait_for("SELECT count(*) FROM scores", 2 * expected[0], 60)
+            took = time.monotonic() - began, loads.cpu_seconds(server.process) - idle
+            return *took, scores == 2 * expected[0] and server.sql(COUNTS) == [expected]
 
 
 def measure(name, requests, expected, args):
-    decode = decode_json if args.json else decode_protobuf
-    if args.json:
-        requests = [each for request in requests for each in encode_json(decode_protobuf(*request))]
-    seconds, found = min(ingest(requests, decode) for _ in range(args.repeats))
-    telemetry = joined([decode(*request) for request in requests])
-    rebuilding = min(rebuilding_seconds(telemetry) for _ in range(args.repeats))
+    seconds, cpu, right = zip(*(served(requests, expected, args.json) for _ in range(args.repeats)), strict=True)
     size = sum(len(body) for _, body in requests)
-    return {
-        "producer": name,
-        "spans": len(telemetry.spans),
-        "bytes": size,
-        "ns_per_byte": round(seconds / size * 1e9, 1),
-        "rebuild_ns_per_byte": round(rebuilding / size * 1e9, 1),
-        "rebuild_us_per_span": round(rebuilding / len(telemetry.spans) * 1e6, 1),
-        "right": found == expected,
-    }
+    figures = {"ns_per_byte": round(min(seconds) / size * 1e9, 1), "cpu_ns_per_byte": round(min(cpu) / size * 1e9, 1)}
+    return {"producer": name, "bytes": size, **figures, "right": all(right)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--megabytes", type=float, default=20)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", default="", help="part of a framework's folder name")
+    parser.add_argument("--megabytes", type=float, default=200)
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--only", default="", help="a regular expression for the frameworks' folder names")
     parser.add_argument("--json", action="store_true", help="OTLP JSON, as the captures are kept, and not protobuf")
     args = parser.parse_args()
-    size = int(args.megabytes * 1e6)
-    gc.set_threshold(100_000)  # As in the collector's workers.
-    ingest(seeded(1)[0], decode_protobuf)  # Imports are not what is timed.
-    base = measure("workload", *seeded(size), args)
+    size, encode = int(args.megabytes * 1e6), encode_json if args.json else encode_protobuf
+    base = measure("workload", *seeded(size, args.json), args)
     print(json.dumps(base), flush=True)
     good = base["right"]
-    for folder in sorted(each for each in CAPTURES.glob(f"*{args.only}*".replace("**", "*")) if each.is_dir()):
-        row = measure(folder.name, *captured(folder, size), args)
+    for folder in sorted(each for each in CAPTURES.iterdir() if each.is_dir() and re.search(args.only, each.name)):
+        row = measure(folder.name, *captured(folder, size, encode), args)
         row["times_the_workload"] = round(row["ns_per_byte"] / base["ns_per_byte"], 2)
+        row["cpu_times_the_workload"] = round(row["cpu_ns_per_byte"] / base["cpu_ns_per_byte"], 2)
         print(json.dumps(row), flush=True)
-        good &= row["right"] and row["times_the_workload"] <= SLOWEST_RATIO
+        good &= row["right"] and max(row["times_the_workload"], row["cpu_times_the_workload"]) <= SLOWEST_RATIO
     return not good
 
 

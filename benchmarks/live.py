@@ -11,7 +11,6 @@ answers. Prints one JSON line, and exits 1 if an answer is wrong.
 
 import argparse
 import collections
-import contextlib
 import itertools
 import json
 import random
@@ -20,13 +19,12 @@ import sys
 import tempfile
 import threading
 import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import loads
 import product
-import psutil
 import workload
 
 CONFIG = f"""
@@ -109,14 +107,7 @@ class Load:
         def deliver(number, body, roots):
             time.sleep(max(0, began + number * interval - time.monotonic()))
             self.sent_at |= dict.fromkeys(roots, began + number * interval)
-            request = urllib.request.Request(
-                f"{server.url}/v1/traces", body, {"Content-Type": "application/x-protobuf"}
-            )
-            for _ in range(600):
-                with contextlib.suppress(OSError), urllib.request.urlopen(request, timeout=60):
-                    return
-                time.sleep(0.1)
-            raise SystemExit("a request was never acknowledged")
+            loads.post(f"{server.url}/v1/traces", body)
 
         with ThreadPoolExecutor(4) as pool:
             for each in [pool.submit(deliver, number, *request) for number, request in enumerate(self.requests)]:
@@ -169,18 +160,13 @@ def kills(args, server, sink):
     return {"kills": args.kills, "spans": load.facts["spans"], "alerts": len(sink.arrived), "wrong": wrong}
 
 
-def cpu_seconds(server):
-    root = psutil.Process(server.process.pid)
-    return sum(sum(process.cpu_times()[:2]) for process in [root, *root.children(recursive=True)])
-
-
 def ingest(args, server, sink):
     load = Load(args.traces, 512, args.seed)
     with server:
-        began, idle = time.monotonic(), cpu_seconds(server)
+        began, idle = time.monotonic(), loads.cpu_seconds(server.process)
         load.send(server, 0)
         wrong, scored = faults(server, load, sink), time.monotonic()
-        cpu = round((cpu_seconds(server) - idle) / load.facts["spans"] * 1e6)
+        cpu = round((loads.cpu_seconds(server.process) - idle) / load.facts["spans"] * 1e6)
         unsent = (
             "SELECT (SELECT count(*) FROM internal.unsent_results) + count(*) FROM internal.receipts"
             " WHERE batch >= (SELECT value FROM internal.marks WHERE name = 'forwarded' AND value > 0)"

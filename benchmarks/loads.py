@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.request
 from pathlib import Path
 
 import psutil
@@ -38,6 +39,21 @@ def multiply(source, target, copies):
             for original in workload.bodies_of(source):
                 body = renewed(original, copy)
                 out.write(body if body.startswith(b"{") else struct.pack(">I", len(body)) + body)
+
+
+def post(url, body, *, as_json=False):
+    """Send an export request, again and again until it is acknowledged."""
+    request = urllib.request.Request(url, body, {"Content-Type": f"application/{'json' if as_json else 'x-protobuf'}"})
+    for _ in range(600):
+        with contextlib.suppress(OSError), urllib.request.urlopen(request, timeout=60):
+            return
+        time.sleep(0.1)
+    raise SystemExit("a request was never acknowledged")
+
+
+def cpu_seconds(process):
+    root = psutil.Process(process.pid)
+    return sum(sum(each.cpu_times()[:2]) for each in [root, *root.children(recursive=True)])
 
 
 @contextlib.contextmanager
