@@ -321,3 +321,21 @@ def test_content_that_aws_moves_to_a_log_record():
     moved = {"input": json.dumps(ARGUMENTS), "output": "shipped"}
     body = {side: {"messages": [{"role": "tool", "content": content}]} for side, content in moved.items()}
     assert calls(one(running, log(running, scope, body=body)), "arguments", "result") == [(ARGUMENTS, "shipped")]
+
+
+@pytest.mark.parametrize(
+    ("model", "counted", "wanted"),
+    [
+        ("openai/gpt-5-mini", 70, 50),
+        ("gpt-5-mini", 70, 50),
+        ("vertex_ai/gemini-2.5-pro", 70, 50),
+        ("openai/gpt-5-mini", 30, 30),
+        ("gemini-2.5-pro", 70, 70),
+        ("projects/p/locations/l/endpoints/1", 70, 70),
+        ("claude-sonnet-4-5", 70, 70),
+    ],
+)
+def test_adk_counts_reasoning_once(model, counted, wanted):
+    more = {"gcp.vertex.agent.event_id": "e1", "gen_ai.request.model": model}
+    [step] = one(chat(None, 0, tokens=(100, counted), more={**more, "gen_ai.usage.reasoning.output_tokens": 20})).steps
+    assert (step.output_tokens, step.reasoning_tokens) == (wanted, 20)

@@ -1,12 +1,13 @@
 """Google's Agent Development Kit. Its first schema holds whole Gemini requests and responses in attributes."""
 
+import re
 from collections.abc import Sequence
 
 from spanjudge_collector.dialects import genai, openinference
 from spanjudge_collector.dialects.names import Names
 from spanjudge_collector.dialects.reading import OTHER, Kind, Reading
 from spanjudge_collector.dialects.usage import add_usage
-from spanjudge_collector.dialects.values import mapping
+from spanjudge_collector.dialects.values import mapping, text
 from spanjudge_storage.telemetry import Event, Span
 
 SCOPE = "gcp.vertex.agent"
@@ -15,6 +16,11 @@ _ARGUMENTS, _RESULT = f"{SCOPE}.tool_call_args", f"{SCOPE}.tool_response"
 MARKERS = (f"{SCOPE}.event_id", _REQUEST, _ARGUMENTS)
 
 _NAMES = Names("adk", over=genai.NAMES)
+# The models that ADK's own Gemini and Claude clients take. LiteLLM's names for the same begin with a provider.
+_COUNTS_REASONING_APART = re.compile(
+    r"(?:gemini|gemma|claude|model-optimizer)-|(?:projects|publishers|models|tunedModels)/"
+    r"|apigee/(?!openai/)(?:.*/)?gemini-"
+)
 SESSIONS = (f"{SCOPE}.session_id",)
 
 
@@ -34,6 +40,8 @@ def read(span: Span, events: Sequence[Event]) -> Reading | None:
             reading.output = attributes[_RESULT] if attributes.get(_RESULT, "{}") != "{}" else reading.output
     elif kind == "model":
         reading.detached = span.name == "call_llm"
+        if reading.reasoning_tokens:
+            _count_reasoning_once(reading, text(attributes.get("gen_ai.request.model")))
         if attributes.get(_REQUEST, "{}") != "{}":
             reading.input = mapping(attributes[_REQUEST]) or attributes[_REQUEST]
             reading.tools = reading.tools or mapping(mapping(reading.input).get("config")).get("tools")
@@ -41,6 +49,13 @@ def read(span: Span, events: Sequence[Event]) -> Reading | None:
             reading.output = mapping(attributes[_RESPONSE]) or attributes[_RESPONSE]
             add_usage(reading, mapping(reading.output).get("usage_metadata"))
     return reading
+
+
+def _count_reasoning_once(reading: Reading, model: str | None) -> None:
+    """ADK adds reasoning to the output count, as is right for Gemini. Through LiteLLM or OpenAI it is there already."""
+    reasoning, output = reading.reasoning_tokens or 0, reading.output_tokens or 0
+    if model and not _COUNTS_REASONING_APART.match(model) and output >= 2 * reasoning:
+        reading.output_tokens = output - reasoning
 
 
 def read_unmarked(span: Span) -> Reading | None:
