@@ -58,7 +58,7 @@ class Assembler:
         found.session_id = self.session_of(main)
         if len(turn) > 1:
             self._spread(found, turn)
-        found.input, found.output = dialogue.request(), dialogue.answer(last_run, acts)
+        found.input, found.output = turn[0].task or dialogue.request(), dialogue.answer(last_run, acts)
         if acts and (last := acts[-1].step).error and last.kind == "model" and (found.output or "") in last.error:
             found.output = None  # The run gave back the model's error in place of an answer.
         found.agent, found.error = _top_agent(main, acts), _error(last_run, acts, answered=found.output is not None)

@@ -17,7 +17,9 @@ from spanjudge_storage.trajectory import Trace
 
 Key = tuple[str | None, ...]
 """The first item says what is meant: an `answer` to a call, a `run` of it by id or by `name`, a `delegate` that is
-given its argument, an `echo` of the model call itself, or the end of its `stream`."""
+given its argument, an `echo` of the model call itself, the end of its `stream`, or a team's `message`."""
+Keys = tuple[Iterable[Key], Span, str | None, bool]
+"""Keys with their span, their session, and whether they are needs."""
 
 # How long an offer stands. Keys that strangers can share get little time, so that groups stay small.
 _PATIENCE_S: dict[str | None, int] = {
@@ -27,6 +29,7 @@ _PATIENCE_S: dict[str | None, int] = {
     "delegate": 120,
     "echo": 1,
     "stream": 10,
+    "message": 120,
 }
 _SHORTEST_REQUEST = 8
 
@@ -82,14 +85,18 @@ def echoes(node: Node, *, loose: bool) -> tuple[list[Key], list[Key]]:
     return same_id + same_usage * reading.detached, same_id + same_usage * (loose or reading.detached)
 
 
-def add_links(trace: Trace, branches: list[Branch], session_of: Callable[[Branch], str | None]) -> None:
+def add_links(
+    trace: Trace, branches: list[Branch], session_of: Callable[[Branch], str | None], given: Iterable[Keys]
+) -> None:
     """The trace's offers and needs as numbers, made of a key's digest and of the period in which it holds.
 
     An offer is even, and the need that it meets is the next number.
     """
     links: set[int] = set()
     edges: list[int] = []
-    for keys, span, session, is_need in _keys(branches, session_of):
+    for keys, span, session, is_need in (
+        (*given, *_keys(branches, session_of)) if given else _keys(branches, session_of)
+    ):
         service, began, ended = span.origin.service, span.start_ns // 10**9, span.end_ns // 10**9
         for key in keys:
             length = _PATIENCE_S[key[0]]
@@ -104,10 +111,8 @@ def add_links(trace: Trace, branches: list[Branch], session_of: Callable[[Branch
         trace.links, trace.links_from, trace.links_until = sorted(links), min(edges), max(edges)
 
 
-def _keys(
-    branches: list[Branch], session_of: Callable[[Branch], str | None]
-) -> Iterator[tuple[Iterable[Key], Span, str | None, bool]]:
-    """Keys with their span, their session, and whether they are needs. A call is loose when it is its trace's root."""
+def _keys(branches: list[Branch], session_of: Callable[[Branch], str | None]) -> Iterator[Keys]:
+    """A call is loose when it is its trace's root."""
     top = branches[0].nodes[0] if len(branches) == 1 else None
     lead = branches[0].lead if top and top.span.parent_span_id is None else None
     if lead is not None:

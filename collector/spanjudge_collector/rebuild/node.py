@@ -83,6 +83,10 @@ class Branch(Struct, eq=False):
     """The call, when the top span is itself one and no agent or workflow holds it."""
     answered: bool = False
     """A later prompt holds the results of the calls that `lead` asked for."""
+    team: str | None = None
+    """What is equal in the branches of one run of a team."""
+    task: str | None = None
+    """The team's request, when its manager asks a model before any member runs."""
 
 
 def instructions_of(reading: Reading) -> str | None:

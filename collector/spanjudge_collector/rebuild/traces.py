@@ -13,6 +13,7 @@ from spanjudge_collector.rebuild.interaction import Assembler, opened
 from spanjudge_collector.rebuild.links import add_links
 from spanjudge_collector.rebuild.node import Branch
 from spanjudge_collector.rebuild.settings import RebuildSettings
+from spanjudge_collector.rebuild.teams import join_team
 from spanjudge_collector.rebuild.tree import TreeReader
 from spanjudge_collector.rebuild.turns import turns
 from spanjudge_storage.telemetry import LogRecord, Span, Telemetry
@@ -81,7 +82,7 @@ def _read(
         fold_nested(branch)
     if unread := [node.span.name for branch in branches for node in branch.nodes if node.kind == "unread"]:
         trace.unread_spans, trace.unread_example = len(unread), min(unread)
-    add_links(trace, branches, assembler.session_of)
+    add_links(trace, branches, assembler.session_of, join_team(spans, branches))
     return branches
 
 

@@ -22,6 +22,7 @@ def turns(branches: list[Branch], session_of: Callable[[Branch], str | None]) ->
     offered: dict[tuple[links.Key, str | None], tuple[_Open, Branch]] = {}
     shown: dict[links.Key, tuple[_Open, Node]] = {}
     streaming: dict[tuple[str, str | None], deque[_Open]] = {}
+    teams: dict[str | None, _Open] = {}
     for branch in branches:
         if not _is_active(branch) and all(node.kind != "retrieval" for node in branch.nodes):
             continue
@@ -29,13 +30,15 @@ def turns(branches: list[Branch], session_of: Callable[[Branch], str | None]) ->
         lead = branch.lead.reading if branch.lead else None
         streams = streaming.setdefault((lead.stream, session), deque()) if lead and lead.stream else None
         turn = streams.popleft() if streams and lead and lead.ends_stream else None
-        turn = turn or _echoed_turn(branch, shown) or _needed_turn(branch, session, offered)
+        turn = turn or teams.get(branch.team) or _echoed_turn(branch, shown) or _needed_turn(branch, session, offered)
         if turn is None and trace_id in latest and latest[trace_id].goes_on_with(branch, session):
             turn = latest[trace_id]
         if turn is None:
             found.append(turn := _Open())
         turn.add(branch, session)
         latest[trace_id] = turn
+        if branch.team is not None:
+            teams[branch.team] = turn
         if streams is not None and lead and not (lead.ends_stream or lead.failed):
             streams.append(turn)
         for key in links.offers(branch.lead) if branch.lead else ():
@@ -73,6 +76,8 @@ class _Open:
         top = branch.nodes[0]
         run = self._run.nodes[0] if self._run else None
         inside = run is not None and top.span.start_ns < run.span.end_ns
+        if branch.team is not None and self.branches[-1].team is not None:
+            return False
         if branch.orphan and run and run.span.parent_span_id != top.span.parent_span_id and inside:
             return True
         if session and self._session and session != self._session and not self._is_waiting():
