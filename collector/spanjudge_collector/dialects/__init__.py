@@ -23,6 +23,7 @@ from spanjudge_collector.dialects import (
     mcp,
     mlflow,
     monocle,
+    openai_agents,
     openinference,
     openllmetry,
     spring_ai,
@@ -120,8 +121,10 @@ def read(span: Span, logged: Sequence[Event], in_house: Sequence[InHouse]) -> Re
         return Reading("unread", "") if looks_like_an_agent else OTHER
     if reading.cache_read_tokens or reading.cache_write_tokens:
         mend_input_count(reading)
-    if (span.status == STATUS_ERROR or "error.type" in attributes) and reading is not OTHER:
-        note_failure(reading, span)
+    if span.status == STATUS_ERROR or "error.type" in attributes:
+        reading = openai_agents.with_refusal(reading, span)
+        if reading is not OTHER:
+            note_failure(reading, span)
     return reading
 
 

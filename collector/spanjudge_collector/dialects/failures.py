@@ -15,7 +15,7 @@ _JUMP = re.compile(r"(?:[\w.]+\.)?ParentCommand\b")
 _REFUSAL = re.compile(
     r"Error: |Error:\nUnknown tool |Unknown tool(?: name)?: |Tool not found$|AI_(?:NoSuchTool|InvalidToolInput)Error: "
     r"|The tool call with name `[^`]*` is not part of the provided tools"
-    r"|Failed to invoke Tool `|Tool '[^']*' not found\. Available tools"
+    r"|Failed to invoke Tool `|Tool '[^']*' not found\.(?: Available tools|$)"
 )
 
 

@@ -85,7 +85,7 @@ def read(span: Span, events: Sequence[Event]) -> Reading | None:
     if kind == "agent" and not crewai.MARKERS.isdisjoint(span.attributes):
         crewai.add_task(reading, span.attributes)
     elif span.origin.scope_name in MENDS and reading is not OTHER:
-        MENDS[span.origin.scope_name](reading)
+        MENDS[span.origin.scope_name](reading, span)
     return reading
 
 

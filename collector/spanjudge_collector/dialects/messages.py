@@ -52,7 +52,7 @@ def messages(value: Any, role: str) -> list[Message] | None:
     return found or None
 
 
-def reply(value: Any) -> Message | None:
+def reply(value: Any, response_id: str | None = None) -> Message | None:
     """A model's reply as one message. Some emitters spread it over several; others list alternative choices."""
     found = messages(value, "assistant")
     if found is None:
@@ -62,7 +62,8 @@ def reply(value: Any) -> Message | None:
         whole.calls = [call for each in found for call in each.calls]
         whole.results = [result for each in found for result in each.results]
     for later in found[1:]:
-        alternative = whole.finish_reason is not None and later.finish_reason is not None
+        # The Responses API has no choices, whatever finish reasons an emitter gives to its items.
+        alternative = None not in (whole.finish_reason, later.finish_reason) and (response_id or "")[:5] != "resp_"
         for call in later.calls:
             call.tentative = alternative
         if later.text and not (alternative and (whole.text or has_calls)):
@@ -95,10 +96,10 @@ def spoken(value: Any, role: str) -> str | None:
 
 
 def structured_answers(value: Any) -> tuple[Any, ...]:
-    """What in a run's output may be its structured answer."""
+    """What in a run's output may be its structured answer. The last two are its state and the answer named in it."""
     returned = parsed(value)
     state = mapping(mapping(returned).get("outputs") or returned)
-    return returned, {"response": returned}, parsed(spoken(value, "assistant")), state.get("structured_response")
+    return returned, {"response": returned}, parsed(spoken(value, "assistant")), state, state.get("structured_response")
 
 
 def _within_state(value: Any, keys: tuple[str, ...]) -> Any:

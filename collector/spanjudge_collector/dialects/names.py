@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from spanjudge_collector.dialects.reading import OTHER, Kind, Reading
-from spanjudge_collector.dialects.values import count, text
+from spanjudge_collector.dialects.values import count, finish_reason, text
 from spanjudge_storage.telemetry import Attributes
 
 _Column = tuple[str, Callable[[Any], Any] | None]
@@ -47,7 +47,7 @@ _FIELDS: dict[Kind, dict[str, _Column]] = {
         "reply": ("output", None),
         "instructions": ("instructions", None),
         "tools": ("tools", None),
-        "finish_reason": ("finish_reason", text),
+        "finish_reason": ("finish_reason", finish_reason),
         "response_id": ("response_id", text),
         "continues": ("continues", text),
     },
@@ -85,7 +85,7 @@ class Names:
         reading = Reading(kind, self.dialect)
         for name, field, convert in self._rows_for(kind, self._names.intersection(attributes)):
             value = attributes[name]
-            if convert is not None and not (convert is text and type(value) is str and value):
+            if convert is not None and not (convert is not count and type(value) is str and value):
                 value = convert(value)
             if value is not None:
                 setattr(reading, field, value)

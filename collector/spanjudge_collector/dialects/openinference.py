@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
-from spanjudge_collector.dialects import crewai, dspy, genai
+from spanjudge_collector.dialects import crewai, dspy, genai, langchain
 from spanjudge_collector.dialects.flattened import Flattened
 from spanjudge_collector.dialects.names import Names
 from spanjudge_collector.dialects.reading import OTHER, Kind, Reading
@@ -94,6 +94,8 @@ def read(span: Span, events: Sequence[Event]) -> Reading:
         reading.agent = named[1]
     elif span.name.startswith("Agent.run") and span.origin.scope_name.endswith(".haystack"):
         reading.kind = "agent"
+    elif span.name == langchain.TOOLS_NODE:
+        reading.runs_tools = "langchain" in span.origin.scope_name
     elif not crewai.MARKERS.isdisjoint(attributes):
         crewai.add_task(reading, attributes)
     return reading

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from spanjudge_collector.dialects import genai
+from spanjudge_collector.dialects import genai, langchain
 from spanjudge_collector.dialects.flattened import Flattened
 from spanjudge_collector.dialects.names import Names
 from spanjudge_collector.dialects.reading import Kind, Reading
@@ -45,6 +45,8 @@ def read(span: Span, events: Sequence[Event]) -> Reading | None:
     kind = _REQUESTS.get(text(attributes.get("llm.request.type"))) or genai.kind_of(attributes)
     if own in ("agent", "tool") or (own and kind in (None, "other")):
         kind = _KINDS.get(own, "other")
+    if kind == "other" and attributes.get("gen_ai.task.name") == langchain.TOOLS_NODE:
+        return Reading("workflow", _NAMES.dialect, runs_tools=True)
     if kind is None:
         return None
     reading = genai.read_as(kind, span, events, _NAMES)

@@ -1,41 +1,31 @@
 """Where an instrumentation departs from the GenAI conventions that it follows, by the name of its scope."""
 
-import re
 from collections.abc import Callable
 
+from spanjudge_collector.dialects import openai_agents, openlit
 from spanjudge_collector.dialects.reading import Reading
-from spanjudge_collector.dialects.reprs import python_object, with_response_items
 from spanjudge_collector.dialects.usage import include_cache
-
-_TOOL_MESSAGE = re.compile(r"""(content=.*?) (?:name='[^']*' )?(?:id='[^']*' )?(tool_call_id='[^']*')""", re.DOTALL)
-
-
-def _printed_items(reading: Reading) -> None:
-    if reading.kind != "tool" and type(reading.output) is str:
-        reading.output = with_response_items(reading.output)
+from spanjudge_storage.telemetry import Span
 
 
-def _printed_tool_message(reading: Reading) -> None:
-    if reading.kind == "tool" and type(said := reading.output) is str and (held := _TOOL_MESSAGE.match(said)):
-        status = "error" if said.endswith(" status='error'") else "success"
-        reading.output = python_object(f"ToolMessage({held[1]}, {held[2]}, status='{status}')") or said
-
-
-def _workflow_named_as_agent(reading: Reading) -> None:
+def _workflow_named_as_agent(reading: Reading, _: Span) -> None:
     if reading.kind == "workflow":
         reading.agent = None
 
 
-def _text_lost_beside_calls(reading: Reading) -> None:
+def _text_lost_beside_calls(reading: Reading, _: Span) -> None:
     for choice in reading.output if type(reading.output) is list else ():
         if type(choice) is dict and choice.get("tool_calls") and not choice.get("content"):
             choice["content"] = [{"type": "text"}]
 
 
-MENDS: dict[str, Callable[[Reading], None]] = {
-    "openlit.instrumentation.anthropic": include_cache,
-    "openlit.instrumentation.langchain": _printed_tool_message,
-    "opentelemetry.instrumentation.openai_agents": _printed_items,
-    "opentelemetry.instrumentation.genai.openai_agents": _workflow_named_as_agent,
+MENDS: dict[str, Callable[[Reading, Span], None]] = {
+    "openlit.instrumentation.anthropic": lambda reading, _: include_cache(reading),
+    "openlit.instrumentation.langchain": openlit.mend_langchain,
+    "openlit.instrumentation.langgraph": openlit.mend_langgraph,
+    "openlit.instrumentation.openai": openlit.mend_openai,
+    "openlit.instrumentation.openai_agents": openlit.mend_openai_agents,
+    openai_agents.SHARED_SCOPE: openai_agents.mend,
+    openai_agents.NEWER_SCOPE: _workflow_named_as_agent,
     "semantic_kernel.utils.telemetry.model_diagnostics.decorators": _text_lost_beside_calls,
 }

@@ -42,7 +42,7 @@ class Message(Struct, gc=False):
     hidden: bool = False
     finish_reason: str | None = None
     unread: bool = False
-    """It has a part that looks like a call and is of no known shape."""
+    """It may hold calls that could not be read, such as a part that looks like one and is of no known shape."""
 
 
 class Document(Struct, gc=False):
@@ -88,6 +88,14 @@ class Reading(Struct, gc=False):
     ends_stream: bool = False
     streamed_s: int = 0
     """Of the record that ends a stream: how long before it the reply began."""
+    partial: bool = False
+    """Of a model call: the emitter may have left calls out of the reply."""
+    refused: str | None = None
+    """Of a run: the unknown tool that its last reply asked for, which is empty when the name is not told."""
+    runs_tools: bool = False
+    """Of a step: it is started only to run calls."""
+    closing_messages: int | None = None
+    """Of a run whose state does not end in a reply: how many messages that state holds."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_tokens: int | None = None

@@ -5,7 +5,7 @@ import re
 import warnings
 from typing import Any
 
-from spanjudge_collector.dialects.values import as_json, mapping, parsed
+from spanjudge_collector.dialects.values import as_json, mapping
 
 _LONGEST = 100_000
 _RESPONSE_ITEM = re.compile(r"Response[A-Z]\w+\(\w+=")
@@ -32,16 +32,8 @@ def _value(node: ast.expr) -> Any:
     return ast.literal_eval(node)
 
 
-def with_response_items(reply: str) -> Any:
-    """GenAI messages in which each item of OpenAI's Responses API that was printed as text is a part again."""
-    found = parsed(reply)
-    for message in map(mapping, found) if type(found) is list else ():
-        if type(parts := message.get("parts")) is list:
-            message["parts"] = [_item(part) for part in parts]
-    return found
-
-
-def _item(part: Any) -> Any:
+def response_item(part: Any) -> Any:
+    """A GenAI part, or the item of OpenAI's Responses API that was printed as its text."""
     said = mapping(part).get("content")
     if type(said) is not str or not _RESPONSE_ITEM.match(said):
         return part

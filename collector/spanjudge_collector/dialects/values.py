@@ -25,11 +25,12 @@ _REDACTION = r"__REDACTED__|[\[<](?:REDACTED|[Rr]edacted)[^\]>]{0,40}[\]>]|\[Scr
 _REDACTED = re.compile(rf"{_REDACTION}|REDACTED|HIDDEN:non-empty|<elided>|<not specified>|\*{{3,}}")
 _REDACTED_MEMBER = re.compile(rf"{_REDACTION}|\[MaxDepth\]|\[(?:truncated|TRUNCATED)")
 _CUT = re.compile(r"[\[<(][^\[<(]{0,30}(?:truncated|TRUNCATED)[^\]>)]{0,60}[\]>)]$")
+_ASKS_FOR_TOOLS = re.compile("tool|function", re.IGNORECASE)
 _MARK_ENDINGS = frozenset("_]>)Dy*")
 
 
 def text(value: Any) -> str | None:
-    """A name or an id. Of a list, such as the finish reasons of several choices, the first."""
+    """A name or an id. Of a list, the first."""
     if type(value) is str:
         return value or None
     if type(value) is list and value:
@@ -37,6 +38,19 @@ def text(value: Any) -> str | None:
     if type(value) is bytes:
         return value.decode(errors="replace") or None
     return str(value) or None if type(value) in (str, int) else None
+
+
+def finish_reason(value: Any) -> str | None:
+    """Of several, which some emitters give for the items of one reply, the one that asks for tools."""
+    if type(value) is list:
+        if len(value) == 1 and type(value[0]) is str:
+            return value[0] or None
+        return next(filter(asks_for_tools, map(text, value)), None) or text(value)
+    return text(value)
+
+
+def asks_for_tools(reason: str | None) -> bool:
+    return reason is not None and _ASKS_FOR_TOOLS.search(reason) is not None
 
 
 def count(value: Any) -> int | None:

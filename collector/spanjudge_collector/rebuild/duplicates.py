@@ -64,7 +64,8 @@ def fold_overlapping(steps: list[Node]) -> list[Node]:
         if hosts and (host := next((host for host in hosts if is_echo(host, node)), None)):
             hosts.remove(host)
             _absorb(host, node)
-            host.reply = host.reply or node.reply
+            if node.reply is not None and (host.reply is None or (host.reading.partial and not node.reading.partial)):
+                host.reply, host.reading.partial = node.reply, node.reading.partial
         else:
             hosts.append(node)
     return [node for node in steps if node.kind != "wrapper"]
@@ -95,10 +96,12 @@ def _read_reply(node: Node) -> None:
     if node.is_judge():
         node.kind = "judge"
         return
-    node.reply = reply(node.reading.output)
+    node.reply = reply(node.reading.output, node.reading.response_id)
     for view in node.views:
         if node.reply is None or node.reply.hidden:
-            node.reply = reply(view.output) or node.reply
+            node.reply = reply(view.output, view.response_id) or node.reply
+        elif node.reading.partial and not view.partial and (whole := reply(view.output, view.response_id)):
+            node.reply, node.reading.partial = whole, False
 
 
 def _fold_models(nodes: list[Node], inner: dict[Node, list[Node]]) -> dict[Node, Node]:

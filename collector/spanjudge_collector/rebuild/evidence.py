@@ -2,13 +2,13 @@
 
 import re
 
-from spanjudge_collector.dialects.values import is_broken_json, parsed
+from spanjudge_collector.dialects.values import asks_for_tools, is_broken_json, parsed
 from spanjudge_collector.rebuild.act import Act
 from spanjudge_collector.rebuild.gaps import Gap
+from spanjudge_collector.rebuild.lost_calls import shows_lost_call
 from spanjudge_collector.rebuild.node import Branch, Node
 from spanjudge_storage.trajectory import Interaction
 
-_ASKS_FOR_TOOLS = re.compile("tool|function", re.IGNORECASE)
 _ACTION = re.compile(r"^(?:Action Input:|<code>|<tool_call>|\[\[ ## next_tool_name)", re.MULTILINE)
 
 
@@ -54,13 +54,13 @@ def _has_passages(act: Act) -> bool:
     return act.documents is not None and all(each.text is not None for each in act.documents)
 
 
-def calls_known(acts: list[Act]) -> bool:
+def calls_known(acts: list[Act], nodes: list[Node], error: str | None) -> bool:
     """Whether every call would show: in a reply that was captured, or as a span of tools that are traced.
 
     A finish reason of "stop" shows nothing, because several providers give it to replies that call tools.
     """
     owed: dict[Node | None, bool] = {}
-    traced = unseen_reply = False
+    traced = unseen_reply = lacking = replied = False
     for act in acts:
         step, node = act.step, act.node
         if node is None or step.kind == "retrieval" or (step.failed and step.kind == "model"):
@@ -70,9 +70,14 @@ def calls_known(acts: list[Act]) -> bool:
         elif owed.get(node.scope) or (node.reply and node.reply.unread):
             return False
         else:
-            unseen_reply |= node.reply is None or (step.text is not None and _acts_in_text(step.text))
-            owed[node.scope] = not act.requests and _ASKS_FOR_TOOLS.search(step.finish_reason or "") is not None
-    return bool(owed) and not any(owed.values()) and (traced or not unseen_reply)
+            if node.reply is None or node.reading.partial:
+                # Under an agent's span, the calls that a partial reply leaves out have spans if they run.
+                lacking, unseen_reply = True, unseen_reply or node.reply is None or node.agent is None
+            replied, unseen_reply = True, unseen_reply or (step.text is not None and _acts_in_text(step.text))
+            owed[node.scope] = not act.requests and step.finish_reason != "stop" and asks_for_tools(step.finish_reason)
+    if not owed or any(owed.values()) or (unseen_reply and not traced):
+        return False
+    return (replied and not lacking) or not shows_lost_call(acts, nodes, broke_off=error is not None)
 
 
 def _acts_in_text(said: str) -> bool:

@@ -31,6 +31,7 @@ class Assembler:
         self.session_attributes = (*dialects.SESSION_ATTRIBUTES, *settings.session_attributes)
         self._session_names = frozenset(self.session_attributes)
         self._plan_tools = frozenset(map(plain_name, settings.plan_tools))
+        self._answer_tools = frozenset(settings.answer_tools)
         self._prices = Prices(settings.prices)
 
     def session_of(self, branch: Branch) -> str | None:
@@ -51,7 +52,7 @@ class Assembler:
         if kinds.count("agent") > 1:
             adopt_sub_agents(nodes)
         dialogue = Dialogue(top if last_run else None, steps)
-        acts = arrange(interaction_id, steps, dialogue.told_calls())
+        acts = arrange(interaction_id, steps, dialogue.told_calls(), self._answer_tools)
         plans = Plans(acts, nodes if "plan" in kinds else [], self._plan_tools)
 
         found = opened(interaction_id, top.span)
@@ -64,7 +65,8 @@ class Assembler:
         found.agent, found.error = _top_agent(main, acts), _error(last_run, acts, answered=found.output is not None)
         found.earlier_turns, found.history = dialogue.earlier()
         found.instructions, found.tools = dialogue.instructions(), _tools(nodes)
-        found.plan_state, found.calls_known = plans.state, "unread" not in kinds and evidence.calls_known(acts)
+        found.plan_state = plans.state
+        found.calls_known = "unread" not in kinds and evidence.calls_known(acts, nodes, found.error)
         found.dialects = sorted({node.reading.dialect for node in nodes if node.reading.dialect})
         add_totals(found, acts, nodes, self._prices)
         passages = _passages(acts) if "retrieval" in kinds else []

@@ -88,6 +88,8 @@ class RebuildSettings(Settings):
         "TaskUpdate",
     )
     """Tools that only write the plan. Letter case, punctuation and an MCP server's prefix are ignored."""
+    answer_tools: Attribute = ()
+    """Made-up tools through which the model gives a structured answer. A call that has a span still counts."""
     conventions: tuple[Convention, ...] = ()
     prices: dict[str, Price] = Field(default_factory=dict)
     """By model name or glob. An exact name wins, and then the first glob that matches."""

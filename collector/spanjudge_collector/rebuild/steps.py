@@ -1,23 +1,24 @@
 """An interaction's model calls, tool calls, retrievals and handoffs, each once and in one order."""
 
 import re
+from bisect import bisect_right
 from operator import attrgetter
 
-from spanjudge_collector.dialects import payloads
-from spanjudge_collector.dialects.messages import spoken, structured_answers
+from spanjudge_collector.dialects import openai_agents, payloads
+from spanjudge_collector.dialects.messages import spoken
 from spanjudge_collector.dialects.reading import Call, Result
 from spanjudge_collector.dialects.values import as_json, mapping
 from spanjudge_collector.rebuild.act import Act
 from spanjudge_collector.rebuild.answers import give_results, read_answers
 from spanjudge_collector.rebuild.duplicates import plain_name
-from spanjudge_collector.rebuild.history import last_exchange
+from spanjudge_collector.rebuild.lost_calls import name_handoffs, recover_replies
 from spanjudge_collector.rebuild.matching import match
 from spanjudge_collector.rebuild.node import Node
 from spanjudge_collector.rebuild.numbering import number
+from spanjudge_collector.rebuild.structured import take_answers
 from spanjudge_storage.trajectory import Step
 
 _ORDER = attrgetter("order")
-_RUN_DISTANCE = 4
 _TRANSFER = re.compile(r"(?:transfer(?:_back)?|hand_?off)(?:_to_?(.*))?$")
 
 
@@ -25,7 +26,9 @@ def is_transfer(name: str) -> bool:
     return _TRANSFER.match(name) is not None
 
 
-def arrange(interaction_id: str, nodes: list[Node], told: list[tuple[Call, Result | None]]) -> list[Act]:
+def arrange(
+    interaction_id: str, nodes: list[Node], told: list[tuple[Call, Result | None]], answer_tools: frozenset[str]
+) -> list[Act]:
     """Numbered steps from `nodes`, which are in order of start. `told` has calls that only some history shows."""
     models, runs, retrievals = [], [], []
     delegated = lacks_replies = False
@@ -34,13 +37,13 @@ def arrange(interaction_id: str, nodes: list[Node], told: list[tuple[Call, Resul
         delegated |= node.scope is not None
         if node.kind == "model":
             models.append(act)
-            lacks_replies |= node.reply is None
+            lacks_replies |= node.reply is None or node.reading.partial
         elif node.kind == "retrieval":
             retrievals.append(_retrieval(act, node))
         else:
             runs.append(_run(act, node))
     if lacks_replies:
-        _recover_replies(models)
+        recover_replies([act.node for act in models if act.node])
     requests = [_request(interaction_id, call, None, (0, -1, index)) for index, (call, _) in enumerate(told)]
     for model in models:
         requests += _model(model)
@@ -56,9 +59,7 @@ def arrange(interaction_id: str, nodes: list[Node], told: list[tuple[Call, Resul
     if [request for request in requests if request.node is None or request.step.result is None]:
         read_answers(models)
         _order_unseen(models)
-        for request in requests:
-            if request.asker and not request.step.executed and request.node is None:
-                _take_as_answer(request, request.asker)
+        take_answers(requests, answer_tools)
         acts = [act for act in acts if not (act.call and act.call.tentative and not act.step.executed)]
     acts.sort(key=_ORDER)
     number(acts)
@@ -133,21 +134,36 @@ def _joined(requests: list[Act], runs: list[Act], nodes: list[Node]) -> list[Act
     matched = match(requests, runs)
     for run, request in matched.items():
         _join(request, run)
-    return [run for run in runs if run not in matched] if len(matched) < len(runs) else []
+    if len(matched) == len(runs):
+        return []
+    unasked = [run for run in runs if run not in matched and not _joins_renamed(run, requests, nodes)]
+    name_handoffs(unasked, nodes)
+    return unasked
 
 
-def _recover_replies(models: list[Act]) -> None:
-    """A reply that its own span lacks may be the last one in the next prompt of the same conversation."""
-    lacking: dict[tuple[Node | None, str | None], Node] = {}
-    for model in models:
-        node = model.node
-        assert node is not None
-        if lacking and (before := lacking.pop((node.scope, node.agent), None)):
-            said, results = last_exchange(node.prompt())
-            if results and said and said.calls and before.asked() in (None, node.asked()):
-                before.reply = said
-        if node.reply is None and not node.reading.failed:
-            lacking[node.scope, node.agent] = node
+def _joins_renamed(run: Act, requests: list[Act], nodes: list[Node]) -> bool:
+    """A handoff's tool can have any name. It is the one call of the reply before that has no span of its own."""
+    if run.node is None or run.node.kind != "handoff" or not openai_agents.is_own(run.node.span):
+        return False
+    end = bisect_right(requests, run.order[1], key=_place)
+    asker = requests[end - 1].asker if end else None
+    if (
+        asker is None
+        or asker.node is None
+        or asker.step.agent != run.step.agent
+        or asker.node.scope is not run.node.scope
+    ):
+        return False
+    between = (nodes[place] for place in range(asker.order[1] + 1, run.order[1]))
+    left = [each for each in asker.requests if each.node is None and not each.step.executed]
+    if len(left) != 1 or any(node.kind == "model" for node in between):
+        return False
+    _join(left[0], run)
+    return True
+
+
+def _place(act: Act) -> int:
+    return act.order[1]
 
 
 def _request(interaction_id: str, call: Call, asker: Act | None, order: tuple[int, int, int]) -> Act:
@@ -188,18 +204,6 @@ def _join(request: Act, run: Act) -> None:
             step.arguments = asked.arguments
     (start, place, index), began = request.order, run.order[0]
     request.step, request.node, request.order = step, run.node, (start if start > began else began, place, index)
-
-
-def _take_as_answer(request: Act, model: Act) -> None:
-    """Frameworks get a structured answer through a made-up tool. The run then returns that call's arguments."""
-    run, given = model.node, mapping(request.step.arguments)
-    for _ in range(_RUN_DISTANCE) if given else ():
-        if run is None or run.kind == "agent" or (run := run.up) is None:
-            return
-        # Any step may return the arguments that it parsed, so of a mere step only a named answer counts.
-        *whole, named = structured_answers(run.reading.output)
-        if request.call and (given == named or (given in whole and run.kind == "agent")):
-            request.call.tentative, model.step.text = True, request.step.arguments
 
 
 def _order_unseen(models: list[Act]) -> None:
