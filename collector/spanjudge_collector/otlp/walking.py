@@ -24,13 +24,13 @@ class Walker:
     def telemetry(self, resource_spans: Sequence[Any] = (), resource_logs: Sequence[Any] = ()) -> Telemetry:
         telemetry = Telemetry()
         for records, origin in self._scopes(resource_spans, "scope_spans", "spans"):
-            for span in records:
+            for span in records[:]:
                 try:
                     telemetry.spans.append(self._span(span, origin))
                 except ValueError as fault:
                     telemetry.rejected.append(f"span {span.name[:80]!r}: {fault}")
         for records, origin in self._scopes(resource_logs, "scope_logs", "log_records"):
-            for record in records:
+            for record in records[:]:
                 try:
                     telemetry.logs.append(self._log(record, origin))
                 except ValueError as fault:
@@ -69,13 +69,16 @@ class Walker:
             span.dropped_attributes_count,
             span.dropped_events_count,
             span.dropped_links_count,
-            [self._event(event) for event in events] if events else (),
+            self._events(events[:]) if events else (),
             [self._link(link) for link in links] if links else (),
         )
 
-    def _event(self, event: Any) -> Event:
-        attributes = self.attributes(event.attributes)
-        return Event(event.name, _time(event.time_unix_nano), attributes, event.dropped_attributes_count)
+    def _events(self, events: Sequence[Any]) -> list[Event]:
+        attributes = self.attributes
+        return [
+            Event(each.name, _time(each.time_unix_nano), attributes(each.attributes), each.dropped_attributes_count)
+            for each in events
+        ]
 
     def _link(self, link: Any) -> Link:
         trace_id, span_id = self._context(link)

@@ -130,13 +130,18 @@ def _is_same_call(outer: Node, inner: Node) -> bool:
     return plain_name(second.name) in plain_name(first.name) if second.relayed else first.name == second.name
 
 
+def source_of(node: Node) -> tuple[str, str]:
+    """Tells instrumentations apart. One never shows the same model call twice side by side."""
+    return node.reading.dialect, node.span.origin.scope_name
+
+
 def is_echo(host: Node, node: Node) -> bool:
     """Whether `node` shows the call that `host` shows, from within its time."""
     first, second = host.reading, node.reading
     if node.span.start_ns < host.span.start_ns or node.span.end_ns > host.span.end_ns or node.scope is host:
         return False
     if node.kind == "model":
-        sources_differ = first.dialect != second.dialect or host.span.origin.scope_name != node.span.origin.scope_name
+        sources_differ = source_of(host) != source_of(node)
         if first.response_id and second.response_id:
             return sources_differ and first.response_id == second.response_id
         if first.failed and second.failed:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from spanjudge_collector.dialects.messages import spoken
 from spanjudge_collector.rebuild import links
-from spanjudge_collector.rebuild.duplicates import is_echo
+from spanjudge_collector.rebuild.duplicates import is_echo, source_of
 from spanjudge_collector.rebuild.node import Branch, Node
 from spanjudge_collector.rebuild.steps import is_transfer
 
@@ -23,6 +23,7 @@ def turns(branches: list[Branch], session_of: Callable[[Branch], str | None]) ->
     shown: dict[links.Key, tuple[_Open, Node]] = {}
     streaming: dict[tuple[str, str | None], deque[_Open]] = {}
     teams: dict[str | None, _Open] = {}
+    may_echo = len({source_of(node) for branch in branches for node in branch.nodes if node.kind == "model"}) > 1
     for branch in branches:
         if not _is_active(branch) and all(node.kind != "retrieval" for node in branch.nodes):
             continue
@@ -30,7 +31,8 @@ def turns(branches: list[Branch], session_of: Callable[[Branch], str | None]) ->
         lead = branch.lead.reading if branch.lead else None
         streams = streaming.setdefault((lead.stream, session), deque()) if lead and lead.stream else None
         turn = streams.popleft() if streams and lead and lead.ends_stream else None
-        turn = turn or teams.get(branch.team) or _echoed_turn(branch, shown) or _needed_turn(branch, session, offered)
+        turn = turn or teams.get(branch.team) or (_echoed_turn(branch, shown) if shown else None)
+        turn = turn or _needed_turn(branch, session, offered)
         if turn is None and trace_id in latest and latest[trace_id].goes_on_with(branch, session):
             turn = latest[trace_id]
         if turn is None:
@@ -43,7 +45,7 @@ def turns(branches: list[Branch], session_of: Callable[[Branch], str | None]) ->
             streams.append(turn)
         for key in links.offers(branch.lead) if branch.lead else ():
             offered[key, session] = turn, branch
-        for node in branch.nodes:
+        for node in branch.nodes if may_echo else ():
             for key in links.echoes(node, loose=node is branch.lead)[0] if node.kind == "model" else ():
                 shown[key] = turn, node
     return [turn.branches for turn in found if any(map(_is_active, turn.branches))]
