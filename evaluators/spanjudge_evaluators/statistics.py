@@ -1,12 +1,17 @@
-"""Intervals and tests for pass rates. scipy is imported on first use, since importing it takes longer than scoring."""
+"""Intervals and tests for pass rates. The tests hold them to scipy's, which takes too long to import for a page."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import comb, hypot, sqrt
+from itertools import count
+from math import comb, exp, expm1, hypot, lgamma, log, log1p, sqrt
 from statistics import NormalDist, fmean
 
 Tally = tuple[int, int]
 """How many passed, and out of how many."""
+
+_DRAWS = 20_000
+_TIE = 1e-9
+"""Two chances or sums that differ by less than this share of their size differ only by rounding."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,7 @@ class Difference:
 
 def lower_bound(passed: float, total: float, confidence: float = 0.95) -> float:
     """The one-sided exact (Clopper-Pearson) lower bound on a rate: 0.5493 for 5 of 5, and 0 when none passed."""
-    from scipy.special import betaincinv
-
-    return float(betaincinv(passed, total - passed + 1, 1 - confidence)) if passed else 0.0
+    return _beta_quantile(passed, total - passed + 1, 1 - confidence) if passed > 0 and confidence < 1 else 0.0
 
 
 def upper_bound(passed: float, total: float, confidence: float = 0.95) -> float:
@@ -57,16 +60,20 @@ def paired_test(differences: Iterable[float]) -> float:
     """
     moved = [each for each in differences if each]
     if len({abs(each) for each in moved}) <= 1:
-        from scipy.special import bdtr
+        fewer = min(gains := sum(each > 0 for each in moved), len(moved) - gains)
+        return min(1.0, 2 * exp(_log_beta(len(moved) - fewer, fewer + 1, log(0.5))[0])) if moved else 1.0
+    import numpy as np
 
-        gains = sum(each > 0 for each in moved)
-        return min(1.0, 2 * float(bdtr(min(gains, len(moved) - gains), len(moved), 0.5)))
-    from scipy.stats import permutation_test
-
-    flips = permutation_test(
-        (moved,), lambda each, axis: each.sum(axis), permutation_type="samples", n_resamples=20_000, batch=200, rng=0
-    )
-    return float(flips.pvalue)
+    sizes = np.abs(moved)
+    reach = abs(sum(moved)) - _TIE * sizes.sum()
+    if 2 ** len(moved) <= _DRAWS:
+        signs = (np.arange(2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1) * 2 - 1
+        return float(np.mean(np.abs(signs @ sizes) >= reach))
+    # Differences of one size are alike, so it is enough to draw how many of them are gains.
+    random, sums = np.random.default_rng(0), np.zeros(_DRAWS)
+    for size, times in zip(*np.unique(sizes, return_counts=True), strict=True):
+        sums += size * (2 * random.binomial(times, 0.5, _DRAWS) - times)
+    return (int(np.sum(np.abs(sums) >= reach)) + 1) / (_DRAWS + 1)
 
 
 def rate_difference(first: tuple[float, float], second: tuple[float, float], confidence: float = 0.95) -> Difference:
@@ -74,16 +81,14 @@ def rate_difference(first: tuple[float, float], second: tuple[float, float], con
 
     The tallies may be fractional, as those of `independent_tallies` are.
     """
-    from scipy.stats import fisher_exact
-
     before, after = first[0] / first[1], second[0] / second[1]
     (low_before, high_before), (low_after, high_after) = _wilson(*first, confidence), _wilson(*second, confidence)
-    table = [[round(passed), round(total - passed)] for passed, total in (first, second)]
+    table = [round(each) for passed, total in (first, second) for each in (passed, total - passed)]
     return Difference(
         change=after - before,
         low=after - before - hypot(after - low_after, high_before - before),
         high=after - before + hypot(high_after - after, before - low_before),
-        p_value=float(fisher_exact(table).pvalue),
+        p_value=_fisher(*table),
     )
 
 
@@ -148,3 +153,62 @@ def _wilson(passed: float, total: float, confidence: float) -> tuple[float, floa
     centre = (passed + z * z / 2) / (total + z * z)
     reach = z * sqrt(passed * (total - passed) / total + z * z / 4) / (total + z * z)
     return centre - reach, centre + reach
+
+
+def _fisher(a: int, b: int, c: int, d: int) -> float:
+    """The chance of a table no likelier than [[a, b], [c, d]], among those with its margins."""
+    row, column, rest = a + b, a + c, d - a
+    mode = (row + 1) * (column + 1) // (a + b + c + d + 2)
+    weights = {mode: 1.0}
+    for step in (1, -1):
+        k, weight = mode, 1.0
+        while weight > 1e-300:
+            if step == 1:
+                weight *= (row - k) * (column - k) / ((k + 1) * (rest + k + 1))
+            else:
+                weight *= k * (rest + k) / ((row - k + 1) * (column - k + 1))
+            k += step
+            weights[k] = weight
+    seen = weights.get(a, 0.0) * (1 + _TIE)
+    return sum(each for each in weights.values() if each <= seen) / sum(weights.values())
+
+
+def _beta_quantile(a: float, b: float, chance: float) -> float:
+    """By Newton's method on the logarithms of x and the chance. With b >= 1 that curve is concave, so it converges."""
+    if chance >= 1:
+        return 1.0
+    log_x = log(a / (a + b)) + min(0.0, NormalDist().inv_cdf(chance)) * sqrt(b / (a * (a + b)))
+    for _ in range(50):
+        log_chance, slope = _log_beta(a, b, log_x)
+        miss = log_chance - log(chance)
+        log_x -= miss / slope
+        if abs(miss) < 1e-5:
+            break
+    return exp(log_x)
+
+
+def _log_beta(a: float, b: float, log_x: float) -> tuple[float, float]:
+    """The logarithm of the beta distribution's chance of at most x, and its slope in `log_x`."""
+    x, y = exp(log_x), -expm1(log_x)
+    front = a * log_x + b * log(y) + lgamma(a + b) - lgamma(a) - lgamma(b)
+    if x < (a + 1) / (a + b + 2):
+        fraction = _beta_fraction(a, b, x) / a
+        return front + log(fraction), 1 / (y * fraction)
+    above = exp(front) * _beta_fraction(b, a, y) / b
+    return log1p(-above), exp(front) / (y * (1 - above))
+
+
+def _beta_fraction(a: float, b: float, x: float) -> float:
+    """The continued fraction of the incomplete beta function, by Lentz's method. It is quick below the mean."""
+    c, d = 1.0, 1 / (1 - (a + b) * x / (a + 1))
+    value = d
+    for m in count(1):
+        middle = a + 2 * m
+        even = m * (b - m) * x / ((middle - 1) * middle)
+        odd = -(a + m) * (a + b + m) * x / (middle * (middle + 1))
+        for term in (even, odd):
+            c, d = 1 + term / c, 1 / (1 + term * d)
+            value *= c * d
+        if not abs(c * d - 1) > 1e-11:
+            break
+    return value

@@ -1,5 +1,8 @@
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from pytest import approx
+from scipy import special, stats
 
 from spanjudge_evaluators import statistics
 from spanjudge_evaluators.statistics import Clusters
@@ -18,6 +21,39 @@ def test_two_sided_interval():
     assert [round(100 * statistics.interval(n, n)[0]) for n in (5, 20, 50)] == [48, 83, 93]
     assert statistics.interval(5, 10) == approx((0.1871, 0.8129), abs=5e-5)
     assert statistics.interval(0, 0) == (0, 1)
+
+
+COUNTS = st.integers(0, 30) | st.integers(0, 10**6)
+WORTHS = COUNTS | st.floats(1e-6, 3) | st.floats(1, 1e7)
+
+
+@given(WORTHS.filter(bool), WORTHS, st.sampled_from([0.01, 0.5, 0.9, 0.975, 0.999999]))
+def test_a_bound_is_scipys(passed, failed, confidence):
+    expected = special.betaincinv(passed, failed + 1, 1 - confidence)
+    assert statistics.lower_bound(passed, passed + failed, confidence) == approx(expected, rel=1e-6, abs=1e-12)
+
+
+@given(st.tuples(COUNTS, COUNTS).filter(any), st.tuples(COUNTS, COUNTS).filter(any))
+@example((90_000, 10_000), (89_700, 10_300))
+@example((7, 3), (3, 7))
+def test_fishers_test_is_scipys(first, second):
+    found = statistics.rate_difference((first[0], sum(first)), (second[0], sum(second)))
+    assert found.p_value == approx(stats.fisher_exact([first, second]).pvalue, rel=1e-6, abs=1e-250)
+
+
+@given(st.integers(1, 3000), st.integers(0, 3000))
+def test_differences_of_one_size_get_the_binomial_test(gains, losses):
+    expected = stats.binomtest(gains, gains + losses).pvalue
+    assert statistics.paired_test([0.5] * gains + [-0.5] * losses) == approx(expected, rel=1e-6, abs=1e-250)
+
+
+@pytest.mark.parametrize(("count", "error"), [(9, 1e-12), (14, 1e-12), (17, 0.01)])
+def test_differences_of_several_sizes_get_the_permutation_test(count, error):
+    differences = ([1 / 3, -2 / 3, 1, 1 / 3, -1 / 3, 2 / 3] * 3)[:count]
+    flips = stats.permutation_test(
+        (differences,), lambda each, axis: each.sum(axis), permutation_type="samples", n_resamples=2**count
+    )
+    assert statistics.paired_test(differences) == approx(flips.pvalue, abs=error)
 
 
 def test_pass_hat_k_and_pass_at_k():
