@@ -1,7 +1,7 @@
 """Comparing two slices of a store."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -106,20 +106,17 @@ def compare(
     confidence: float = 0.95,
 ) -> Comparison:
     """Compare two slices, written as `slices.condition` reads them. `where` narrows both. They may not overlap."""
-    start = queries.sliced(condition(base), condition(candidate), condition(where) if where else "true")
-
-    def ask(sql: str) -> Rows:
-        return tables.query(start + sql, {"evaluators": list(evaluators)}).to_pylist(maps_as_pydicts="strict")  # type: ignore[no-any-return]
-
-    traffic = _traffic(ask, base, candidate)
-    results = _by_name(ask(queries.COVERAGE), "evaluator")
+    sql = queries.comparison(condition(base), condition(candidate), condition(where) if where else "true")
+    [lists] = tables.query(sql, {"evaluators": list(evaluators)}).to_pylist()
+    traffic = _traffic(lists["traffic"] or [], base, candidate)
+    results = _by_name(lists["coverage"] or [], "evaluator")
     coverage = {
         name: (_coverage(results.get(name, {}), 0, traffic[0]), _coverage(results.get(name, {}), 1, traffic[1]))
         for name in sorted({*results, *evaluators})
     }
     contrasts = []
-    for kind, sql in queries.RATES.items():
-        found = _by_name(ask(sql), "name")
+    for kind in queries.KINDS:
+        found = _by_name([row for row in lists["rates"] or () if row["kind"] == kind], "name")
         if kind == "pass_rate":
             found = {name: found.get(name, {}) for name, sides in coverage.items() if _applies(sides)}
         else:
@@ -129,8 +126,8 @@ def compare(
     return Comparison(*traffic, contrasts, coverage)
 
 
-def _traffic(ask: Callable[[str], Rows], *texts: str) -> tuple[Traffic, Traffic]:
-    rows = {row.pop("side"): row for row in ask(queries.TRAFFIC)}
+def _traffic(found: Rows, *texts: str) -> tuple[Traffic, Traffic]:
+    rows = {row.pop("side"): row for row in found}
     if shared := sum(row.pop("in_both") for row in rows.values()):
         raise SpanjudgeError(f"{shared:,} interactions are in both slices; narrow the slices so that none is")
     if empty := [text for side, text in enumerate(texts) if side not in rows]:
@@ -149,7 +146,11 @@ def _coverage(sides: Sides, side: int, traffic: Traffic) -> Coverage:
     subjects = traffic.sessions if any(row["of_sessions"] for row in sides.values()) else traffic.interactions
     if not (row := sides.get(side)):
         return Coverage({}, subjects)
-    return Coverage(row["outcomes"], subjects - row["subjects"], row["mean_score"], sorted(row["versions"] or ()))
+    outcomes: Counter[str] = Counter()
+    for each in row["outcomes"]:
+        outcomes[each["outcome"]] += each["results"]
+    versions = sorted(set(row["versions"] or ()))
+    return Coverage(dict(sorted(outcomes.items())), subjects - row["subjects"], row["mean_score"], versions)
 
 
 def _applies(sides: Sequence[Coverage]) -> bool:
