@@ -5,7 +5,8 @@
 
 A thousand interactions of the workload are received and scored. Their rows are then copied, under new ids and later
 times, until the store is as large as asked; the copies of spans have no attributes. Last comes one interaction with
---steps steps. Prints a JSON line for each page, with its median time, and exits 1 if a page lacks what it should show.
+--steps steps. Prints a JSON line for each page, with the time of its first visit on a new server and the median of the
+others. Exits 1 if either is over 300 ms, or if a page lacks what it should show.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import product
 import workload
 
 SEED = 1000
+LIMIT_MS = 300
 CONFIG = f"""
 [evaluators.tool_permission]
 deny = ["{workload.FORBIDDEN}"]
@@ -108,6 +110,10 @@ def pages(server):
         "interactions that failed": (f"{listing}evaluator=tool_permission&outcome=fail", workload.FORBIDDEN),
         "interactions with a tool": (f"{listing}tool={workload.FORBIDDEN}", workload.FORBIDDEN),
         "interactions on a path": (listing + urlencode({"path": path}), 'class="request"'),
+        "interactions with a transition": (
+            listing + urlencode({"transition": json.dumps([None, json.loads(path)[0]])}),
+            'class="request"',
+        ),
         "search": (listing + urlencode({"q": request[:20]}), 'class="request"'),
         "interaction": (f"/interactions/{one}", "data-focus"),
         "long interaction": (f"/interactions/{long}", "data-focus"),
@@ -128,11 +134,11 @@ def pages(server):
     }
 
 
-def measure(server, rounds):
+def measure(server, addresses, rounds):
     right = True
     headers = {"Authorization": f"Bearer {product.TOKEN}"}
     with httpx.Client(base_url=server.url, headers=headers, timeout=120, trust_env=False) as http:
-        for name, (address, expected) in pages(server).items():
+        for name, (address, expected) in addresses.items():
             times = []
             for _ in range(rounds + 1):
                 began = time.perf_counter()
@@ -140,10 +146,9 @@ def measure(server, rounds):
                 times.append(1000 * (time.perf_counter() - began))
             shown = response.is_success and expected in response.text
             figures = {"first_ms": round(times[0]), "median_ms": round(statistics.median(times[1:]))}
-            print(
-                json.dumps({"page": name, **figures, "kb": len(response.content) // 1000, "right": shown}), flush=True
-            )
-            right &= shown
+            verdicts = {"right": shown, "in_time": max(figures.values()) <= LIMIT_MS}
+            print(json.dumps({"page": name, **figures, "kb": len(response.content) // 1000, **verdicts}), flush=True)
+            right &= all(verdicts.values())
     return right
 
 
@@ -161,8 +166,11 @@ def main():
         if not db.exists():
             config.write_text(CONFIG)
             fill(db, config, arguments.interactions, arguments.steps)
+        # Finding the addresses reads the store, which would warm the server that is timed.
         with product.Server(db, "--config", config) as server:
-            return 0 if measure(server, arguments.rounds) else 1
+            addresses = pages(server)
+        with product.Server(db, "--config", config) as server:
+            return 0 if measure(server, addresses, arguments.rounds) else 1
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ from spanjudge_evaluators.live.rates import STANDING, Results
 from spanjudge_evaluators.statistics import interval
 from spanjudge_storage.tables import Tables
 
-_FAILURES_READ = 5_000
+_MOST_REASONS = 5_000
+"""Where failures have more different reasons than this, only this many of the latest are grouped by cause."""
 _CAUSES_SHOWN = 8
 _SERVICES_SHOWN = 25
 
@@ -61,6 +62,7 @@ def show(visit: Visit) -> Response:
     bucket = f"epoch_ms(started_at) // {axis.width * 1000}" if axis else "0"
     totals, by_bucket = _traffic(app, selection, bucket)
     rates, by_service = _rates(app, selection, bucket)
+    causes, sampled = _causes(app, selection)
     return visit.page(
         "overview",
         axis=axis,
@@ -71,8 +73,8 @@ def show(visit: Visit) -> Response:
         },
         rates=rates,
         by_service=by_service,
-        causes=_causes(app, selection),
-        sampled=_FAILURES_READ if sum(each.outcomes["fail"] for each in rates.values()) > _FAILURES_READ else None,
+        causes=causes,
+        sampled=_MOST_REASONS if sampled else None,
         gaps=sorted((each for each in doctor.findings(visit) if each.gap), key=lambda each: -len(each.blocks)),
         services=choices(app, "interactions", "service"),
     )
@@ -116,10 +118,12 @@ def _rates(tables: Tables, selection: Selection, bucket: str) -> tuple[dict[str,
     rows = tables.query(
         f"""
         WITH chosen AS NOT MATERIALIZED (
-            SELECT interaction_id, session_id, service, {bucket} AS bucket FROM interactions WHERE {selection.condition}
+            SELECT hash(interaction_id) AS key, session_id, service, {bucket} AS bucket
+            FROM interactions WHERE {selection.condition}
         )
-        SELECT evaluator, scores.service, bucket, {STANDING} AS standing, outcome, count(*) AS results
-        FROM scores JOIN chosen USING (interaction_id) GROUP BY ALL
+        SELECT evaluator, scored.service, bucket, standing, outcome, count(*) AS results
+        FROM (SELECT *, hash(interaction_id) AS key, {STANDING} AS standing FROM scores) AS scored
+        JOIN chosen USING (key) GROUP BY ALL
         UNION ALL
         SELECT evaluator, service, bucket, standing, outcome, count(*) FROM (
             SELECT evaluator, scores.service, max(bucket) AS bucket, {STANDING} AS standing, outcome
@@ -143,29 +147,35 @@ def _rates(tables: Tables, selection: Selection, bucket: str) -> tuple[dict[str,
     }
 
 
-def _causes(tables: Tables, selection: Selection) -> list[dict[str, Any]]:
-    """Among the failures that were stored last. Each has its latest example."""
-    chosen = "true"
+def _causes(tables: Tables, selection: Selection) -> tuple[list[dict[str, Any]], bool]:
+    """Each with its latest example, and whether older failures were left out."""
+    failures = "internal.scores WHERE outcome = 'fail' AND ($service = '' OR service = $service)"
     if selection.since:
-        recent = f"FROM internal.interactions WHERE batch >= $batch AND {selection.condition}"
-        chosen = (
-            f"(interaction_id IN (SELECT interaction_id {recent})"
-            f" OR interaction_id IS NULL AND session_id IN (SELECT session_id {recent}))"
+        recent = f"FROM interactions WHERE {selection.condition}"
+        failures = (
+            f"(FROM {failures} AND hash(interaction_id) IN (SELECT hash(interaction_id) {recent}) UNION ALL"
+            f" FROM {failures} AND interaction_id IS NULL AND session_id IN (SELECT session_id {recent}))"
         )
-    failures = f"internal.scores WHERE outcome = 'fail' AND ($service = '' OR service = $service) AND {chosen}"
-    [oldest] = tables.query(
-        f"SELECT min(batch) AS batch FROM (SELECT batch FROM {failures} ORDER BY batch DESC LIMIT {_FAILURES_READ})",
-        selection.parameters | {"batch": 0},
-    ).to_pylist()
-    causes: list[dict[str, Any]] = tables.query(
-        f"""
-        SELECT evaluator, {CAUSE} AS cause, count(*) AS failures,
-               if(min({FINDING}) = max({FINDING}), min({FINDING}), min({CAUSE})) AS title,
-               arg_max({{'interaction_id': interaction_id, 'session_id': session_id, 'service': service,
-                        'step': coalesce(step, steps[1])}}, batch) AS example
-        FROM (FROM {failures} AND batch >= $batch ORDER BY batch DESC LIMIT {_FAILURES_READ})
-        GROUP BY ALL ORDER BY failures DESC, evaluator, cause LIMIT {_CAUSES_SHOWN}
-        """,
-        selection.parameters | oldest,
-    ).to_pylist()
-    return causes
+
+    def grouped(source: str) -> list[dict[str, Any]]:
+        """Each reason is read once, however many failures give it."""
+        rows: list[dict[str, Any]] = tables.query(
+            f"""
+            WITH reasons AS (
+                SELECT evaluator, reason, count(*) AS failures, max(batch) AS latest,
+                       arg_max({{'interaction_id': interaction_id, 'session_id': session_id, 'service': service,
+                                'step': coalesce(step, steps[1])}}, batch) AS example
+                FROM {source} GROUP BY evaluator, reason LIMIT {_MOST_REASONS + 1}
+            )
+            SELECT evaluator, {CAUSE} AS cause, sum(failures)::BIGINT AS failures, arg_max(example, latest) AS example,
+                   if(min({FINDING}) = max({FINDING}), min({FINDING}), min({CAUSE})) AS title,
+                   sum(count(*)) OVER () > {_MOST_REASONS} AS too_varied
+            FROM reasons GROUP BY evaluator, cause ORDER BY failures DESC, evaluator, cause LIMIT {_CAUSES_SHOWN}
+            """,
+            selection.parameters,
+        ).to_pylist()
+        return rows
+
+    if (causes := grouped(failures)) and causes[0]["too_varied"]:
+        return grouped(f"(FROM {failures} ORDER BY batch DESC LIMIT {_MOST_REASONS})"), True
+    return causes, False

@@ -17,7 +17,7 @@ from spanjudge.server.listening import Server
 from spanjudge.web import access, console, datasets, doctor, listing, overview, paths, review, runs, slices, story
 from spanjudge.web.access import Access
 from spanjudge.web.launcher import Launcher
-from spanjudge.web.visit import Handler, NotFound, Visit, redirect
+from spanjudge.web.visit import Handler, NotFound, Visit, prepare, redirect
 from spanjudge_storage.errors import SpanjudgeError, TooLarge
 
 _MAX_FORM_BYTES = 8 << 20
@@ -26,6 +26,7 @@ _MAX_SIGN_IN_BYTES = 8 << 10
 
 @contextmanager
 def part(server: Server) -> Iterator[list[BaseRoute]]:
+    prepare()
     with closing(Launcher(server.app)) as launcher:
         routes: list[BaseRoute] = [Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))]
         for address, handler in _pages(launcher).items():

@@ -12,7 +12,7 @@ from spanjudge_storage.errors import SpanjudgeError
 from spanjudge_storage.scope import Scope
 from spanjudge_storage.tables import Tables
 
-_SAMPLE = 2_000
+_SAMPLE = 5_000
 
 
 def show(visit: Visit) -> Response:

@@ -71,6 +71,12 @@ def redirect(address: str) -> Response:
     return RedirectResponse(address if is_ours else "/", 303)
 
 
+def prepare() -> None:
+    """Compile the first page's template and those that pages share. The others are compiled on first use."""
+    for name in ("frame", "parts", "turn", "overview"):
+        _templates().get_template(f"{name}.html")
+
+
 @cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
