@@ -177,14 +177,29 @@ def _beta_quantile(a: float, b: float, chance: float) -> float:
     """By Newton's method on the logarithms of x and the chance. With b >= 1 that curve is concave, so it converges."""
     if chance >= 1:
         return 1.0
-    log_x = log(a / (a + b)) + min(0.0, NormalDist().inv_cdf(chance)) * sqrt(b / (a * (a + b)))
+    if b == 1:
+        return exp(log(chance) / a)
+    log_x = _beta_guess(a, b, -NormalDist().inv_cdf(chance))
     for _ in range(50):
         log_chance, slope = _log_beta(a, b, log_x)
         miss = log_chance - log(chance)
+        if abs(miss) < 0.01 * (1 - chance):
+            # So near, one step of Halley's method is enough. A chart needs thousands of bounds.
+            bend = a + (b - 1) * exp(log_x) / expm1(log_x) - slope
+            return exp(log_x - miss / (slope - miss * bend / 2))
         log_x -= miss / slope
-        if abs(miss) < 1e-5:
-            break
     return exp(log_x)
+
+
+def _beta_guess(a: float, b: float, z: float) -> float:
+    """The logarithm of the quantile that lies z deviations below the middle, roughly."""
+    if a < 1 or z < 0:
+        return log(a / (a + b)) - max(0.0, z) * sqrt(b / (a * (a + b)))
+    # Cochran's approximation, as in Abramowitz and Stegun's 26.5.22.
+    first, second, shift = 1 / (2 * a - 1), 1 / (2 * b - 1), (z * z - 3) / 6
+    mean = 2 / (first + second)
+    w = z * sqrt(mean + shift) / mean - (second - first) * (shift + 5 / 6 - 2 / (3 * mean))
+    return -log1p(b / a * exp(2 * w))
 
 
 def _log_beta(a: float, b: float, log_x: float) -> tuple[float, float]:
@@ -209,6 +224,6 @@ def _beta_fraction(a: float, b: float, x: float) -> float:
         for term in (even, odd):
             c, d = 1 + term / c, 1 / (1 + term * d)
             value *= c * d
-        if not abs(c * d - 1) > 1e-11:
+        if not abs(c * d - 1) > 1e-9:
             break
     return value

@@ -145,5 +145,6 @@ def test_no_page_is_wider_than_a_phone(site, visit):
         page.goto(site.url + address)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, address
     page.goto(f"{site.url}/compare?base=tool_calls<3&candidate=tool_calls>=3")
-    candidate = page.locator('[data-label="Candidate"]').first.bounding_box()
-    assert candidate["x"] + candidate["width"] <= 375
+    for label in ("Candidate", "Mean cost"):
+        cell = page.locator(f'[data-label="{label}"]').first.bounding_box()
+        assert cell["x"] + cell["width"] <= 375

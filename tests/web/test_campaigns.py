@@ -1,11 +1,14 @@
 """Datasets and runs, through the forms."""
 
 import re
+from contextlib import chdir
 from html import unescape
 
 import pytest
 
-from tests.support import eventually
+from tests.support import eventually, run
+from tests.web.conftest import Site
+from tests.web.test_pages import Parsed
 
 WAITING_AGENT = """
 import os, time
@@ -102,9 +105,20 @@ def test_a_run_is_stopped_resumed_and_compared(project):
         agent.write_text(original)
         config.write_text(settings)
     assert "PARTIAL RUN" not in project.get(f"/runs/{candidate}")
-    assert "No." in project.get(f"/runs/{candidate}/trials", scenario="refunds-after-asking")
+    trials = Parsed(project.get(f"/runs/{candidate}/trials", scenario="refunds-after-asking")).text
+    assert re.search(r"Trials of refunds-after-asking 0 of 1 passed\. .* Reply No\. Findings wording the reply", trials)
+    trials = Parsed(project.get(f"/runs/{base}/trials", scenario="refunds-after-asking")).text
+    assert "1 of 1 passed." in trials
     assert "What was found" in project.get(f"/runs/{candidate}/trials")
-    assert re.search(
-        r"refunds-after-asking</td><td><span class=\"badge worse",
-        project.get("/runs/diff", base=base, candidate=candidate),
-    )
+    moved = Parsed(project.get("/runs/diff", base=base, candidate=candidate)).text
+    assert f"Base Example refund agent · {base}" in moved
+    assert "refunds-after-asking worse 1 of 1 passed 0 of 1 passed" in moved
+
+
+def test_an_imported_trial_shows_why_it_failed(tmp_path):
+    (tmp_path / "trials.csv").write_text("scenario,trial,outcome\n13,1,1\n13,2,0\n")
+    with chdir(tmp_path):
+        assert run("trials", "trials.csv").code == 100
+    with Site(tmp_path / "spanjudge.duckdb") as site:
+        text = Parsed(site.get(f"/runs/{site.one('SELECT run_id FROM runs')}/trials", scenario="13")).text
+    assert "1 of 2 passed. The others come first. Trial 2 fail Reason scored 0 against 1" in text

@@ -120,6 +120,13 @@ def test_a_long_interaction_opens_on_the_window_that_holds_the_step(site):
     assert "delete_account" in focused(site.get(f"/interactions/{site.long}/spans", span=span))
 
 
+def test_what_the_telemetry_lacks_is_put_in_words_and_never_as_a_figure(site):
+    bare = site.one("SELECT interaction_id FROM interactions WHERE list_contains(gaps, 'no_input')")
+    assert re.search(r"Lacks .*the user's text", Parsed(site.get(f"/interactions/{bare}")).text)
+    took = re.findall(r'class="took">([^<]*)', site.get(f"/interactions/{site.long}/spans"))
+    assert set(took) == {wording.UNKNOWN}
+
+
 def test_a_session_shows_its_turns_in_order(site):
     session = site.one("SELECT session_id FROM sessions ORDER BY interactions DESC")
     inputs = [
@@ -218,7 +225,8 @@ def test_a_label_is_stored_for_a_result_that_exists_and_reaches_calibration(site
     assert "no result of" in site.post("/labels", 400, **subject | {"evaluator": "other"}, label="pass")
     assert "pass or fail" in site.post("/labels", 400, **subject, label="maybe")
     text = Parsed(site.post("/labels", **subject, label="pass", note=MARKUP, back="/calibration")).text
-    assert re.search(rf"tool_permission .* \d disagreements? .* Labelled pass: {re.escape(MARKUP)}", text)
+    markup = re.escape(MARKUP)
+    assert re.search(rf"tool_permission .* \d disagreements? .*{markup} fail .* Labelled pass : {markup}", text)
 
 
 @pytest.mark.parametrize(

@@ -16,11 +16,13 @@ from spanjudge_evaluators.calibration.labels import Verdict
 from spanjudge_evaluators.calibration.pairing import calibrate, to_label
 from spanjudge_evaluators.guard import doubts, queue
 from spanjudge_storage.errors import SpanjudgeError
+from spanjudge_storage.kept_telemetry import among
 
 _QUEUED = 100
 _SAMPLE = 20
 _TURNS_SHOWN = 25
 _STEPS_SHOWN = 60
+_DISAGREEMENTS_SHOWN = 20
 
 
 def held(visit: Visit, problem: str | None = None) -> Response:
@@ -76,7 +78,24 @@ def label(visit: Visit) -> Response:
 
 
 def calibration(visit: Visit) -> Response:
-    return visit.page("calibration", found=calibrate(visit.app), estimate=estimate)
+    found = calibrate(visit.app)
+    pairs = [pair for each in found.calibrations for pair in each.disagreements[:_DISAGREEMENTS_SHOWN]]
+    requests = _requests(visit, [pair.subject.interaction_id for pair in pairs if pair.subject.interaction_id])
+    return visit.page("calibration", found=found, estimate=estimate, requests=requests, most=_DISAGREEMENTS_SHOWN)
+
+
+def _requests(visit: Visit, ids: list[str]) -> dict[str, str | None]:
+    """The start of the user's text, by interaction."""
+    wanted, listed = "interaction_id IN (SELECT unnest($ids::VARCHAR[]))", {"ids": ids}
+    batches = visit.app.query(f"SELECT DISTINCT batch FROM internal.interactions WHERE {wanted}", listed)["batch"]
+    if not batches:
+        return {}
+    rows = visit.app.query(
+        "SELECT interaction_id, left(input, 200) FROM internal.interactions"
+        f" WHERE {among(zip(batches.to_pylist()))} AND {wanted}",
+        listed,
+    )
+    return dict(zip(*rows.to_pydict().values(), strict=True))
 
 
 def _queue(visit: Visit, scores: list[dict[str, Any]], **heading: object) -> Response:

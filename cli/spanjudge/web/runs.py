@@ -8,6 +8,7 @@ from starlette.responses import Response
 from spanjudge.campaigns import records, running
 from spanjudge.web.launcher import Launcher
 from spanjudge.web.paging import Page
+from spanjudge.web.timeline import OUTCOMES
 from spanjudge.web.visit import NotFound, Visit, redirect
 from spanjudge_evaluators.campaigns import diff
 from spanjudge_evaluators.campaigns.preflight import Selection
@@ -114,14 +115,15 @@ def trials(visit: Visit) -> Response:
         return redirect(visit.request.url.path.removesuffix("/trials"))
     which = {"run": _record(visit, name).run.id, "scenario": visit.fields.get("scenario")}
     chosen = "run_id = $run AND scenario_id = $scenario"
-    scenarios = visit.app.query(
-        f"SELECT *, (SELECT count(*) FROM trials WHERE {chosen}) AS trials FROM scenarios WHERE {chosen}", which
-    ).to_pylist()
+    counts = f"SELECT count(*) AS trials, count(*) FILTER (outcome = 'pass') AS passed FROM trials WHERE {chosen}"
+    scenarios = visit.app.query(f"FROM scenarios, ({counts}) WHERE {chosen}", which).to_pylist()
     if not scenarios:
         raise NotFound(f"this store holds no scenario {which['scenario']!r} of the run {which['run']}")
     page = Page(visit.number("page"), _ROWS_A_PAGE, scenarios[0]["trials"])
     rows = f"FROM trials WHERE {chosen} ORDER BY outcome = 'pass', repeat LIMIT {page.size} OFFSET {page.start}"
-    return visit.page("trials", name=name, scenario=scenarios[0], trials=visit.rows(rows, which), page=page)
+    return visit.page(
+        "trials", name=name, scenario=scenarios[0], trials=visit.rows(rows, which), page=page, outcomes=OUTCOMES
+    )
 
 
 def difference(visit: Visit) -> Response:
@@ -131,7 +133,8 @@ def difference(visit: Visit) -> Response:
     )
     found = diff.compare(base, candidate)
     page = Page(visit.number("page"), _ROWS_A_PAGE, len(found.moves))
-    return visit.page("run_diff", diff=found, rows=found.rows()[page.span], page=page)
+    runs = {"base": base.run, "candidate": candidate.run}
+    return visit.page("run_diff", diff=found, runs=runs, moves=found.moves[page.span], page=page)
 
 
 def _record(visit: Visit, name: str) -> Record:

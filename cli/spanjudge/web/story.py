@@ -10,6 +10,8 @@ from spanjudge.stories import Story
 from spanjudge.web.paging import Page
 from spanjudge.web.timeline import Timeline, timelines
 from spanjudge.web.visit import NotFound, Visit, link, redirect
+from spanjudge.web.wording import FIRST_REAL_TIME
+from spanjudge_collector.doctor.advice import ADVICE
 from spanjudge_storage.errors import SpanjudgeError, Unavailable
 
 _STEPS_A_PAGE = 150
@@ -42,6 +44,7 @@ def interaction(visit: Visit) -> Response:
         place=_place_in_session(visit, session, about.interaction_id),
         session_scores=_session_scores(visit, session),
         labels=_labels(visit, session | {"id": about.interaction_id}),
+        lacks=[advice.lacks for gap, advice in ADVICE.items() if gap in about.gaps],
         history=orjson.loads(about.history or "[]"),
     )
 
@@ -100,9 +103,9 @@ def spans(visit: Visit) -> Response:
     number = visit.number("page", order.index(focus) // _SPANS_A_PAGE + 1 if focus in order else 1)
     page = Page(number, _SPANS_A_PAGE, len(order))
     rows = story.scope.query(
-        "SELECT *, epoch(ended_at - started_at) AS seconds FROM spans"
+        "SELECT *, if(started_at >= $real::TIMESTAMPTZ, epoch(ended_at - started_at), NULL) AS seconds FROM spans"
         " WHERE span_id IN (SELECT unnest($ids::VARCHAR[])) ORDER BY started_at, trace_id, span_id",
-        {"ids": order[page.span]},
+        {"ids": order[page.span], "real": str(FIRST_REAL_TIME)},
     )
     return visit.page("spans", turn=timelines(story)[0], spans=stories.records(rows), page=page, focus=focus)
 

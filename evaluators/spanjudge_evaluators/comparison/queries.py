@@ -47,7 +47,8 @@ results AS MATERIALIZED (
      AND if(interaction_id IS NULL, scores.service, NULL) IS NOT DISTINCT FROM subjects.service
     WHERE len($evaluators::VARCHAR[]) = 0 OR list_contains($evaluators::VARCHAR[], evaluator)
 ), tallies AS MATERIALIZED (
-    SELECT evaluator, side, outcome, standing, version, whole, count(*) AS n, count(score) AS scored, sum(score) AS total
+    SELECT evaluator, side, outcome, standing, version, whole,
+           count(*) AS n, count(score) AS scored, sum(score) AS total
     FROM results GROUP BY ALL
 )"""
 
@@ -138,6 +139,7 @@ _RATES = " UNION ALL ".join(
 _WITH_EXAMPLES = """
     SELECT kind, name, side, sums, examples FROM rates LEFT JOIN (
         SELECT kind, name, side, list(id ORDER BY place DESC) AS examples
-        FROM (SELECT kind, name, side, unnest(latest) AS place FROM rates) JOIN subjects USING (place, side) GROUP BY ALL
+        FROM (SELECT kind, name, side, unnest(latest) AS place FROM rates)
+        JOIN subjects USING (place, side) GROUP BY ALL
     ) USING (kind, name, side)
 """

@@ -1,23 +1,24 @@
-"""How much of the traffic the pages count, and what they say when they leave some out. Their caps are lowered here."""
+"""Pages of made-up stores, drawn in this process so that their caps can be lowered."""
 
 import re
+from datetime import UTC, datetime
 from itertools import product
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 from starlette.requests import Request
 
-from spanjudge.application import Application
-from spanjudge.config import Config
-from spanjudge.web import listing, overview, paths, slices
+from spanjudge.web import listing, overview, paths, slices, story
 from spanjudge.web.visit import Visit
+from spanjudge_storage.tables import Change
 from tests.checks.stores import Traffic
 from tests.web.test_pages import Parsed
 
 
-def visit_of(store, **fields):
-    request = Request({"type": "http", "path": "/", "query_string": b"", "headers": []})
-    return Visit(SimpleNamespace(app=Application(store, Config())), request, fields)
+def visit_of(store, path_params=None, **fields):
+    request = Request({"type": "http", "path": "/", "query_string": b"", "headers": [], "path_params": path_params})
+    return Visit(SimpleNamespace(app=store), request, fields)
 
 
 def read(page, store, **fields):
@@ -71,6 +72,23 @@ def test_causes_keep_to_the_period():
         traffic.score("whole", "fail", session_id=session)
     with traffic.stored() as store:
         assert "it is a fail tone 2 it is a fail whole 1 " in read(overview, store, since="1971-04-01")
+
+
+def test_the_judges_tab_marks_a_faulty_reply_and_one_about_another_interaction():
+    traffic = Traffic()
+    asked, alike = traffic.add(tone="pass"), traffic.add(tone="pass")
+    call = {"call_id": "c", "created_at": datetime(2026, 1, 1, tzinfo=UTC)}
+    made = call | {"interaction_id": asked, "model": "m", "questions": ["tone", "style"], "fault": "style: no answer"}
+    verdict = call | {"interaction_id": alike, "key": "k", "question": "tone"}
+    with traffic.stored() as store:
+        store.write(
+            Change("judge_calls", pa.Table.from_pylist([made])), Change("verdicts", pa.Table.from_pylist([verdict]))
+        )
+        own, shared = (
+            Parsed(story.judge_calls(visit_of(store, {"id": each})).body.decode()).text for each in (asked, alike)
+        )
+    assert "What could not be used: style: no answer" in own
+    assert "another interaction" in shared and "another interaction" not in own
 
 
 def test_a_comparison_says_when_it_reads_only_the_latest_and_can_read_all(monkeypatch):
