@@ -62,7 +62,7 @@ def show(visit: Visit) -> Response:
     bucket = f"epoch_ms(started_at) // {axis.width * 1000}" if axis else "0"
     totals, by_bucket = _traffic(app, selection, bucket)
     rates, by_service = _rates(app, selection, bucket)
-    causes, sampled = _causes(app, selection)
+    causes = _causes(app, selection)
     return visit.page(
         "overview",
         axis=axis,
@@ -74,7 +74,7 @@ def show(visit: Visit) -> Response:
         rates=rates,
         by_service=by_service,
         causes=causes,
-        sampled=_MOST_REASONS if sampled else None,
+        sampled=_MOST_REASONS if causes and causes[0]["sampled"] else None,
         gaps=sorted((each for each in doctor.findings(visit) if each.gap), key=lambda each: -len(each.blocks)),
         services=choices(app, "interactions", "service"),
     )
@@ -147,8 +147,8 @@ def _rates(tables: Tables, selection: Selection, bucket: str) -> tuple[dict[str,
     }
 
 
-def _causes(tables: Tables, selection: Selection) -> tuple[list[dict[str, Any]], bool]:
-    """Each with its latest example, and whether older failures were left out."""
+def _causes(tables: Tables, selection: Selection) -> list[dict[str, Any]]:
+    """Each with its latest example. A reason is read once, however many failures give it."""
     failures = "internal.scores WHERE outcome = 'fail' AND ($service = '' OR service = $service)"
     if selection.since:
         recent = f"FROM interactions WHERE {selection.condition}"
@@ -156,26 +156,25 @@ def _causes(tables: Tables, selection: Selection) -> tuple[list[dict[str, Any]],
             f"(FROM {failures} AND hash(interaction_id) IN (SELECT hash(interaction_id) {recent}) UNION ALL"
             f" FROM {failures} AND interaction_id IS NULL AND session_id IN (SELECT session_id {recent}))"
         )
-
-    def grouped(source: str) -> list[dict[str, Any]]:
-        """Each reason is read once, however many failures give it."""
-        rows: list[dict[str, Any]] = tables.query(
-            f"""
-            WITH reasons AS (
-                SELECT evaluator, reason, count(*) AS failures, max(batch) AS latest,
-                       arg_max({{'interaction_id': interaction_id, 'session_id': session_id, 'service': service,
-                                'step': coalesce(step, steps[1])}}, batch) AS example
-                FROM {source} GROUP BY evaluator, reason LIMIT {_MOST_REASONS + 1}
-            )
-            SELECT evaluator, {CAUSE} AS cause, sum(failures)::BIGINT AS failures, arg_max(example, latest) AS example,
-                   if(min({FINDING}) = max({FINDING}), min({FINDING}), min({CAUSE})) AS title,
-                   sum(count(*)) OVER () > {_MOST_REASONS} AS too_varied
-            FROM reasons GROUP BY evaluator, cause ORDER BY failures DESC, evaluator, cause LIMIT {_CAUSES_SHOWN}
-            """,
-            selection.parameters,
-        ).to_pylist()
-        return rows
-
-    if (causes := grouped(failures)) and causes[0]["too_varied"]:
-        return grouped(f"(FROM {failures} ORDER BY batch DESC LIMIT {_MOST_REASONS})"), True
-    return causes, False
+    causes: list[dict[str, Any]] = tables.query(
+        f"""
+        WITH failed AS MATERIALIZED (
+            SELECT batch, evaluator, reason, interaction_id, session_id, service, coalesce(step, steps[1]) AS step
+            FROM {failures}
+        ), variety AS MATERIALIZED (
+            SELECT count(DISTINCT hash(evaluator, reason)) > {_MOST_REASONS} AS sampled FROM failed
+        ), reasons AS (
+            SELECT evaluator, reason, count(*) AS failures, max(batch) AS latest,
+                   arg_max(struct_pack(interaction_id, session_id, service, step), batch) AS example
+            FROM (
+                FROM failed WHERE NOT (FROM variety)
+                UNION ALL (FROM failed WHERE (FROM variety) ORDER BY batch DESC LIMIT {_MOST_REASONS})
+            ) GROUP BY evaluator, reason
+        )
+        SELECT evaluator, {CAUSE} AS cause, sum(failures)::BIGINT AS failures, arg_max(example, latest) AS example,
+               if(min({FINDING}) = max({FINDING}), min({FINDING}), min({CAUSE})) AS title, (FROM variety) AS sampled
+        FROM reasons GROUP BY evaluator, cause ORDER BY failures DESC, evaluator, cause LIMIT {_CAUSES_SHOWN}
+        """,
+        selection.parameters,
+    ).to_pylist()
+    return causes
