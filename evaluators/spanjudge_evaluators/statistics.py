@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import accumulate, count
 from math import comb, exp, expm1, hypot, lgamma, log, log1p, sqrt
 from statistics import NormalDist, fmean
 
@@ -61,7 +61,8 @@ def paired_test(differences: Iterable[float]) -> float:
     moved = [each for each in differences if each]
     if len({abs(each) for each in moved}) <= 1:
         fewer = min(gains := sum(each > 0 for each in moved), len(moved) - gains)
-        return min(1.0, 2 * exp(_log_beta(len(moved) - fewer, fewer + 1, log(0.5))[0])) if moved else 1.0
+        ways = accumulate(range(fewer), lambda last, k: last * (len(moved) - k) // (k + 1), initial=1)
+        return min(1.0, 2 * sum(ways) / (1 << len(moved)))
     import numpy as np
 
     sizes = np.abs(moved)
@@ -178,7 +179,7 @@ def _beta_quantile(a: float, b: float, chance: float) -> float:
     if chance >= 1:
         return 1.0
     if b == 1:
-        return exp(log(chance) / a)
+        return float(chance ** (1 / a))
     log_x = _beta_guess(a, b, -NormalDist().inv_cdf(chance))
     for _ in range(50):
         log_chance, slope = _log_beta(a, b, log_x)
