@@ -1,9 +1,12 @@
-"""Intervals and tests for pass rates. The tests hold them to scipy's, which takes too long to import for a page."""
+"""Intervals and tests for pass rates.
+
+scipy.special is imported on first use, since that takes longer than scoring. scipy.stats takes longer than a page may,
+so the two tests that it would give are written out.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, count
-from math import comb, exp, expm1, hypot, lgamma, log, log1p, sqrt
+from math import comb, hypot, sqrt
 from statistics import NormalDist, fmean
 
 Tally = tuple[int, int]
@@ -26,7 +29,9 @@ class Difference:
 
 def lower_bound(passed: float, total: float, confidence: float = 0.95) -> float:
     """The one-sided exact (Clopper-Pearson) lower bound on a rate: 0.5493 for 5 of 5, and 0 when none passed."""
-    return _beta_quantile(passed, total - passed + 1, 1 - confidence) if passed > 0 and confidence < 1 else 0.0
+    from scipy.special import betaincinv
+
+    return float(betaincinv(passed, total - passed + 1, 1 - confidence)) if passed else 0.0
 
 
 def upper_bound(passed: float, total: float, confidence: float = 0.95) -> float:
@@ -60,9 +65,10 @@ def paired_test(differences: Iterable[float]) -> float:
     """
     moved = [each for each in differences if each]
     if len({abs(each) for each in moved}) <= 1:
-        fewer = min(gains := sum(each > 0 for each in moved), len(moved) - gains)
-        ways = accumulate(range(fewer), lambda last, k: last * (len(moved) - k) // (k + 1), initial=1)
-        return min(1.0, 2 * sum(ways) / (1 << len(moved)))
+        from scipy.special import bdtr
+
+        gains = sum(each > 0 for each in moved)
+        return min(1.0, 2 * float(bdtr(min(gains, len(moved) - gains), len(moved), 0.5)))
     import numpy as np
 
     sizes = np.abs(moved)
@@ -172,59 +178,3 @@ def _fisher(a: int, b: int, c: int, d: int) -> float:
             weights[k] = weight
     seen = weights.get(a, 0.0) * (1 + _TIE)
     return sum(each for each in weights.values() if each <= seen) / sum(weights.values())
-
-
-def _beta_quantile(a: float, b: float, chance: float) -> float:
-    """By Newton's method on the logarithms of x and the chance. With b >= 1 that curve is concave, so it converges."""
-    if chance >= 1:
-        return 1.0
-    if b == 1:
-        return float(chance ** (1 / a))
-    log_x = _beta_guess(a, b, -NormalDist().inv_cdf(chance))
-    for _ in range(50):
-        log_chance, slope = _log_beta(a, b, log_x)
-        miss = log_chance - log(chance)
-        if abs(miss) < 0.01 * (1 - chance):
-            # So near, one step of Halley's method is enough. A chart needs thousands of bounds.
-            bend = a + (b - 1) * exp(log_x) / expm1(log_x) - slope
-            return exp(log_x - miss / (slope - miss * bend / 2))
-        log_x -= miss / slope
-    return exp(log_x)
-
-
-def _beta_guess(a: float, b: float, z: float) -> float:
-    """The logarithm of the quantile that lies z deviations below the middle, roughly."""
-    if a < 1 or z < 0:
-        return log(a / (a + b)) - max(0.0, z) * sqrt(b / (a * (a + b)))
-    # Cochran's approximation, as in Abramowitz and Stegun's 26.5.22.
-    first, second, shift = 1 / (2 * a - 1), 1 / (2 * b - 1), (z * z - 3) / 6
-    mean = 2 / (first + second)
-    w = z * sqrt(mean + shift) / mean - (second - first) * (shift + 5 / 6 - 2 / (3 * mean))
-    return -log1p(b / a * exp(2 * w))
-
-
-def _log_beta(a: float, b: float, log_x: float) -> tuple[float, float]:
-    """The logarithm of the beta distribution's chance of at most x, and its slope in `log_x`."""
-    x, y = exp(log_x), -expm1(log_x)
-    front = a * log_x + b * log(y) + lgamma(a + b) - lgamma(a) - lgamma(b)
-    if x < (a + 1) / (a + b + 2):
-        fraction = _beta_fraction(a, b, x) / a
-        return front + log(fraction), 1 / (y * fraction)
-    above = exp(front) * _beta_fraction(b, a, y) / b
-    return log1p(-above), exp(front) / (y * (1 - above))
-
-
-def _beta_fraction(a: float, b: float, x: float) -> float:
-    """The continued fraction of the incomplete beta function, by Lentz's method. It is quick below the mean."""
-    c, d = 1.0, 1 / (1 - (a + b) * x / (a + 1))
-    value = d
-    for m in count(1):
-        middle = a + 2 * m
-        even = m * (b - m) * x / ((middle - 1) * middle)
-        odd = -(a + m) * (a + b + m) * x / (middle * (middle + 1))
-        for term in (even, odd):
-            c, d = 1 + term / c, 1 / (1 + term * d)
-            value *= c * d
-        if not abs(c * d - 1) > 1e-9:
-            break
-    return value

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from pytest import approx
-from scipy import special, stats
+from scipy import stats
 
 from spanjudge_evaluators import statistics
 from spanjudge_evaluators.statistics import Clusters
@@ -24,13 +24,6 @@ def test_two_sided_interval():
 
 
 COUNTS = st.integers(0, 30) | st.integers(0, 10**6)
-WORTHS = COUNTS | st.floats(1e-6, 3) | st.floats(1, 1e7)
-
-
-@given(WORTHS.filter(bool), WORTHS, st.sampled_from([0.01, 0.5, 0.9, 0.975, 0.999999]))
-def test_a_bound_is_scipys(passed, failed, confidence):
-    expected = special.betaincinv(passed, failed + 1, 1 - confidence)
-    assert statistics.lower_bound(passed, passed + failed, confidence) == approx(expected, rel=1e-6, abs=1e-12)
 
 
 @given(st.tuples(COUNTS, COUNTS).filter(any), st.tuples(COUNTS, COUNTS).filter(any))

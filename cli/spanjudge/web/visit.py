@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,8 @@ def redirect(address: str) -> Response:
 
 
 def prepare() -> None:
-    """Compile the first page's template and those that pages share. The others are compiled on first use."""
+    """Load what the first page would wait for: its intervals' code, its template, and those that pages share."""
+    import_module("scipy.special")
     for name in ("frame", "parts", "turn", "overview"):
         _templates().get_template(f"{name}.html")
 
