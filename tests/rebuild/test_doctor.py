@@ -44,5 +44,12 @@ def test_the_table_is_safe_for_a_terminal(db):
     assert "strands: 1 interaction\n  lacks nothing" in done.out
 
 
+def test_a_recorded_conversation_is_not_told_to_change_its_instrumentation(tmp_path):
+    (file := tmp_path / "chat.json").write_text('[{"role": "user", "content": "Hi"}, {"role": "assistant"}]')
+    run("import", file, "--db", tmp_path / "s.duckdb")
+    rows = run("doctor", "--db", tmp_path / "s.duckdb", "--format", "json").rows
+    assert {row["gap"] for row in rows if "wrote the file" in row["fix"]} >= {"no_output", "no_usage"}
+
+
 def test_every_gap_has_advice():
     assert set(ADVICE) == set(get_args(Gap))

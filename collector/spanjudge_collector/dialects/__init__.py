@@ -41,6 +41,8 @@ UNTIMED_ATTRIBUTE = "spanjudge.untimed"
 """Marks a conversation from a file without times, whose spans' times give only the order."""
 EARLIER_TURNS_ATTRIBUTE = "spanjudge.earlier_turns"
 """How many turns came before, in a conversation from a file, whose prompts hold only what is new."""
+FILES_SCOPE = "spanjudge.files"
+"""The instrumentation scope of the spans that are made from a recorded conversation."""
 OWN_ATTRIBUTES = (METADATA_ATTRIBUTE, UNTIMED_ATTRIBUTE, EARLIER_TURNS_ATTRIBUTE)
 
 STANDING_ATTRIBUTES = frozenset(

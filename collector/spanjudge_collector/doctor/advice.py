@@ -77,6 +77,9 @@ NO_AGENT = Advice(
     ("every evaluator",),
     f"If this service runs an agent, instrument its framework. For your own spans: {_MAP_IT}",
 )
+IN_A_RECORD = (
+    "A recorded conversation holds only what was saved in it, so this has to come from whatever wrote the file."
+)
 NO_SPANS = Advice("spans: it sends only log records", ("every evaluator",), "Turn on its trace exporter too.")
 
 # By a word in the name of an instrumentation scope or of a dialect. The first that matches counts.

@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from spanjudge_collector.doctor.advice import ADVICE, NO_AGENT, NO_SPANS, Advice, content_setting
+from spanjudge_collector.dialects import FILES_SCOPE
+from spanjudge_collector.doctor.advice import ADVICE, IN_A_RECORD, NO_AGENT, NO_SPANS, Advice, content_setting
 from spanjudge_collector.rebuild.gaps import Gap
 from spanjudge_storage.kept_telemetry import among, trace_key
 from spanjudge_storage.tables import Tables
@@ -52,13 +53,14 @@ class Finding(Struct):
 def diagnose(tables: Tables) -> list[Finding]:
     """In order of service, and for each the gravest gap first."""
     rows = tables.query(_GAPS).to_pylist()
-    scopes = _scopes(tables, sorted({row["trace_id"] for row in rows if _needs_content(row["gap"])}))
+    scopes = _scopes(tables, sorted({row["trace_id"] for row in rows if _depends_on_source(row["gap"])}))
     unread = {row["service"]: row["name"] for row in tables.query(_UNREAD).to_pylist()}
     findings = []
     for row in rows:
         finding = Finding(row["service"], row["interactions"], row["gap"], row["affected"], example=row["example"])
         if advice := ADVICE.get(row["gap"]):
-            _advise(finding, advice, [*row["dialects"], *scopes.get(row["trace_id"], ())])
+            sources = [*row["dialects"], *scopes.get(row["trace_id"], ())] if _depends_on_source(row["gap"]) else []
+            _advise(finding, advice, sources)
         if finding.gap == "unread_spans" and finding.service in unread:
             finding.lacks = f"{finding.lacks}, such as {unread[finding.service]!r}"
         findings.append(finding)
@@ -76,8 +78,8 @@ def _services(tables: Tables, query: str) -> set[str | None]:
     return set(tables.query(query)["service"].to_pylist())
 
 
-def _needs_content(gap: Gap | None) -> bool:
-    return gap in ADVICE and ADVICE[gap].fix is None
+def _depends_on_source(gap: Gap | None) -> bool:
+    return gap in ADVICE and (ADVICE[gap].fix is None or gap == "no_usage")
 
 
 def _scopes(tables: Tables, trace_ids: list[str]) -> dict[str, list[str]]:
@@ -91,5 +93,5 @@ def _scopes(tables: Tables, trace_ids: list[str]) -> dict[str, list[str]]:
 
 def _advise(finding: Finding, advice: Advice, sources: list[str]) -> Finding:
     finding.lacks, finding.blocks = advice.lacks, list(advice.blocks)
-    finding.fix = advice.fix or content_setting(sources)
+    finding.fix = IN_A_RECORD if FILES_SCOPE in sources else advice.fix or content_setting(sources)
     return finding
