@@ -10,7 +10,7 @@ from spanjudge_collector.dialects import crewai
 from spanjudge_collector.dialects.flattened import Flattened
 from spanjudge_collector.dialects.names import Names
 from spanjudge_collector.dialects.quirks import MENDS
-from spanjudge_collector.dialects.reading import OTHER, Kind, Reading
+from spanjudge_collector.dialects.reading import OTHER, UNNAMED, Kind, Reading
 from spanjudge_collector.dialects.values import is_withheld, mapping, parsed, text
 from spanjudge_storage.telemetry import Attributes, Event, Span
 
@@ -127,7 +127,7 @@ def read_as(kind: Kind, span: Span, events: Sequence[Event], names: Names) -> Re
             attributes = {**attributes, **event.attributes}
     reading = names.read(kind, attributes)
     if kind == "tool":
-        reading.name = reading.name or span.name.removeprefix("execute_tool ")
+        reading.name = reading.name or f"{span.name} ".removeprefix("execute_tool ").strip() or UNNAMED
         reading.hands_over = attributes.get("gen_ai.transfer.mode") == "pass_control"
     elif kind == "agent" and reading.agent is None:
         reading.agent = text(attributes.get("agent_name")) or span.name.partition("invoke_agent ")[2] or None

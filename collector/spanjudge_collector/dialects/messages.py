@@ -7,7 +7,7 @@ from typing import Any
 from spanjudge_collector.dialects.flattened import Flattened
 from spanjudge_collector.dialects.parts import add_call, add_part, add_reasoning, add_result, add_text
 from spanjudge_collector.dialects.plain_messages import plain_messages
-from spanjudge_collector.dialects.reading import Message
+from spanjudge_collector.dialects.reading import UNNAMED, Message
 from spanjudge_collector.dialects.values import first_given, is_broken_json, is_withheld, mapping, parsed, text
 
 _DEEPEST = 8
@@ -279,5 +279,5 @@ def _add_listed_calls(value: dict[str, Any], message: Message) -> None:
     in_content, message.calls = message.calls, ()
     for call in filter(None, map(mapping, calls)):
         add_call(message, mapping(call.get("tool_call")) or call)
-    names = {"unknown", *map(attrgetter("name"), message.calls)}
+    names = {UNNAMED, *map(attrgetter("name"), message.calls)}
     message.calls = [*message.calls, *(each for each in in_content if each.name not in names)]

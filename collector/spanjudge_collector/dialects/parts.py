@@ -3,7 +3,7 @@
 from typing import Any
 
 from spanjudge_collector.dialects import payloads
-from spanjudge_collector.dialects.reading import Call, Message, Result
+from spanjudge_collector.dialects.reading import UNNAMED, Call, Message, Result
 from spanjudge_collector.dialects.values import is_withheld, mapping, text
 
 _TEXT = frozenset({"text", "input_text", "output_text", "refusal"})
@@ -68,7 +68,7 @@ def add_call(message: Message, part: dict[str, Any], *, by_provider: bool = Fals
     name = text(body.get("name") or body.get("toolName") or body.get("tool_name"))
     if name is None:
         kind = text(part.get("type")) or ""
-        name = kind.removesuffix("_call") if kind.endswith("_call") and kind != "tool_call" else "unknown"
+        name = kind.removesuffix("_call") if kind.endswith("_call") and kind != "tool_call" else UNNAMED
     arguments = body["arguments"] if "arguments" in body else _first(body, _ARGUMENT_KEYS)
     by_provider = by_provider or part.get("providerExecuted") is True
     call = Call(name, text(_first(part, _ID_KEYS)), payloads.requested_arguments(arguments), by_provider)

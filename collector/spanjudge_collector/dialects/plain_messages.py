@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from spanjudge_collector.dialects.payloads import requested_arguments, result
-from spanjudge_collector.dialects.reading import Call, Message, Result
+from spanjudge_collector.dialects.reading import UNNAMED, Call, Message, Result
 from spanjudge_collector.dialects.values import is_withheld
 
 
@@ -52,7 +52,7 @@ def plain_messages(value: Any) -> list[Message] | None:
         role, said, calls, results = each.role, None, [], []
         for part in each.parts:
             if type(part) is _Call:
-                calls.append(Call(part.name or "unknown", part.id or None, requested_arguments(part.arguments)))
+                calls.append(Call(part.name or UNNAMED, part.id or None, requested_arguments(part.arguments)))
             elif type(part) is _Response and role in ("user", "tool"):
                 role = "tool"
                 results.append(_result(part))

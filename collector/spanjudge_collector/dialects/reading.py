@@ -12,6 +12,10 @@ Kind = Literal["model", "tool", "retrieval", "handoff", "agent", "workflow", "pl
 agent's. `other` is understood and of no interest; `unread` is not understood."""
 
 
+UNNAMED = "unknown"
+"""The name of a call whose tool is not named."""
+
+
 class Call(Struct, eq=False, gc=False):
     """A model's request for a tool. A `tentative` one counts only when something shows that it ran."""
 

@@ -2,6 +2,7 @@
 
 import re
 
+from spanjudge_collector.dialects.reading import UNNAMED
 from spanjudge_collector.dialects.values import asks_for_tools, is_broken_json, parsed
 from spanjudge_collector.rebuild.act import Act
 from spanjudge_collector.rebuild.gaps import Gap
@@ -63,6 +64,8 @@ def calls_known(acts: list[Act], nodes: list[Node], error: str | None) -> bool:
     traced = unseen_reply = lacking = replied = False
     for act in acts:
         step, node = act.step, act.node
+        if step.name == UNNAMED and step.kind == "tool":
+            return False
         if node is None or step.kind == "retrieval" or (step.failed and step.kind == "model"):
             continue
         if step.kind != "model":

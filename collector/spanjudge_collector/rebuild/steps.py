@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from spanjudge_collector.dialects import openai_agents, payloads
 from spanjudge_collector.dialects.messages import spoken
-from spanjudge_collector.dialects.reading import Call, Result
+from spanjudge_collector.dialects.reading import UNNAMED, Call, Result
 from spanjudge_collector.dialects.values import as_json, mapping
 from spanjudge_collector.rebuild.act import Act
 from spanjudge_collector.rebuild.answers import give_results, read_answers
@@ -191,7 +191,7 @@ def _join(request: Act, run: Act) -> None:
     asked, step = request.step, run.step
     assert run.node is not None
     # A span may have the title from which a framework made the name that the model was offered.
-    if run.node.kind == "handoff" or (step.name != asked.name and " " in (step.name or "")):
+    if run.node.kind == "handoff" or step.name == UNNAMED or (step.name != asked.name and " " in (step.name or "")):
         step.name = asked.name
     if asked.kind == "handoff":
         step.kind = "handoff"
