@@ -274,6 +274,35 @@ SHAPES = {
         {"type": "tool", "content": "shipped", "tool_call_id": "c"},
         {"from": "gpt", "value": "It has shipped."},
     ],
+    "sharegpt": {
+        "conversations": [
+            {"from": "human", "value": ASK["content"]},
+            {"from": "function_call", "value": '{"name": "lookup_order", "arguments": {"id": 7}}'},
+            {"from": "observation", "value": "shipped"},
+            {"from": "gpt", "value": "It has shipped."},
+        ]
+    },
+    "gemini": {
+        "systemInstruction": {"parts": [{"text": "Be brief."}]},
+        "contents": [
+            {"role": "user", "parts": [{"text": ASK["content"]}]},
+            {"role": "model", "parts": [{"functionCall": {"name": "lookup_order", "args": {"id": 7}}}]},
+            {
+                "role": "user",
+                "parts": [{"functionResponse": {"name": "lookup_order", "response": {"output": "shipped"}}}],
+            },
+        ],
+        "response": {"candidates": [{"content": {"role": "model", "parts": [{"text": "It has shipped."}]}}]},
+    },
+    "responses with mcp": [
+        ASK,
+        {"type": "mcp_list_tools", "id": "l", "tools": []},
+        {"type": "mcp_call", "id": "c", "name": "lookup_order", "arguments": '{"id": 7}', "output": "shipped"},
+        ANSWER,
+    ],
+    "anthropic's response": {"messages": CHAT[1:4], "response": ANSWER},
+    "bedrock's response": {"messages": CHAT[1:4], "response": {"output": {"message": ANSWER}}},
+    "responses' response": {"messages": CHAT[1:4], "response": {"output": [ANSWER]}},
     "request and response": {"messages": CHAT[1:4], "response": {"choices": [{"message": ANSWER}]}},
 }
 
@@ -295,6 +324,23 @@ def test_parallel_calls_get_their_own_results_and_one_without_any_did_not_run(st
         ("r1", True, 1),
         (None, False, 1),
     ]
+
+
+@pytest.mark.parametrize("answered", [True, False])
+@pytest.mark.parametrize(("named", "name", "known"), [({"name": "wipe"}, "wipe", True), ({}, "unknown", False)])
+def test_a_result_whose_request_is_missing_is_a_call(store, named, name, known, answered):
+    stray = {"role": "tool", "tool_call_id": "lost", "content": "gone", **named}
+    load(store, [ASK, *CHAT[2 : 4 if answered or not named else 3], stray, ANSWER])
+    assert [each[:3] for each in calls(store)[1:]] == [(name, None, "gone")]
+    assert rows(store, "SELECT calls_known FROM interactions") == [(known,)]
+
+
+def test_a_session_that_has_grown_adds_only_its_new_turns(store):
+    load(store, {"session_id": "s", "messages": CHAT[:5]})
+    load(store, {"session_id": "s", "messages": CHAT})
+    assert rows(store, "SELECT interactions, tool_calls FROM sessions") == [(2, 2)]
+    load(store, {"session_id": "s", "messages": CHAT[:5], "trial": 2})
+    assert rows(store, "SELECT interactions, tool_calls FROM sessions") == [(3, 3)]
 
 
 def test_a_conversation_has_the_same_ids_however_it_is_laid_out():

@@ -8,9 +8,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
-from spanjudge_collector.dialects import METADATA_ATTRIBUTE, UNTIMED_ATTRIBUTE, reading
+from spanjudge_collector.dialects import FILES_SCOPE, METADATA_ATTRIBUTE, UNTIMED_ATTRIBUTE, reading
 from spanjudge_collector.files import fields
 from spanjudge_collector.otlp.ids import SPAN_BYTES, TRACE_BYTES
 from spanjudge_collector.rebuild.history import has_failed
@@ -63,23 +64,34 @@ class Conversation(Struct):
     version: str | None = None
     tools: Any = None
     metadata: dict[str, Any] = {}
+    may_grow: bool = False
+    """True when a later record may hold the same turns again, and more."""
 
 
 def text_parts(text: Any, kind: str = "text") -> list[Part]:
     return [{"type": kind, "content": fields.as_text(text)}] if text not in (None, "") else []
 
 
-def spans_of(conversation: Conversation, identity: str) -> list[Span]:
-    """All ids are derived from `identity`. What follows the last answer is kept in the metadata, as `unanswered`."""
+def spans_of(conversation: Conversation, content: str, place: tuple[int, ...] = ()) -> list[Span]:
+    """What follows the last answer is kept in the metadata, as `unanswered`.
+
+    Ids are derived from the digest of the record's `content`, and from its `place` among equal records. Where the
+    conversation may grow, the content that counts for a turn ends with that turn.
+    """
+    identity = fields.derived_id(16, content, *place)
     *turns, rest = _turns(conversation.messages)
     if not turns:
         raise ValueError("the conversation has no message from the assistant")
     service = {"service.name": conversation.agent, "service.version": conversation.version}
-    writer = _Writer(Origin(_known(service), "spanjudge.files"))
+    writer = _Writer(Origin(_known(service), FILES_SCOPE))
     metadata = conversation.metadata | ({"unanswered": _convention(rest)} if rest else {})
     repeated = _standing(conversation) | _known({METADATA_ATTRIBUTE: fields.as_text(metadata) if metadata else None})
     repeats = _REPEAT_BYTES // (1 + sum(map(len, repeated.values())))
+    if conversation.may_grow:
+        identity = fields.derived_id(16, to_builtins(replace(conversation, messages=[])), *place)
     for number, turn in enumerate(turns):
+        if conversation.may_grow:
+            identity = fields.derived_id(16, identity, to_builtins(turn))
         writer.trace_id = fields.derived_id(TRACE_BYTES, identity, number)
         attributes = {"gen_ai.conversation.id": conversation.session_id or identity, _EARLIER_TURNS: number or None}
         writer.agent(conversation, turn, None, attributes | (repeated if number <= repeats else {}))
@@ -99,8 +111,12 @@ def _turns(messages: Sequence[Message]) -> Iterator[list[Message]]:
     yield from [turn, []] if answered else [turn]
 
 
-def pair_results(messages: Sequence[Message]) -> None:
-    """Give each result to its call: by id (the latest message's, if ids are reused), else by name, else by order."""
+def pair_results(messages: Sequence[Message]) -> set[int]:
+    """Give each result to its call: by id (the latest message's, if ids are reused), else by name, else by order.
+
+    Returns the `id` of each result whose call is in no message.
+    """
+    strays = set()
     by_id: dict[str | None, deque[Call]] = {}
     latest: defaultdict[str | None, deque[Call]] = defaultdict(deque)
     for message in messages:
@@ -111,15 +127,22 @@ def pair_results(messages: Sequence[Message]) -> None:
             for waiting in (by_id[call.id], latest[call.name], latest[None]):
                 waiting.append(call)
         for result in message.results:
-            if result.call_id and result.call_id in by_id:
+            if is_known := bool(result.call_id) and result.call_id in by_id:
                 waiting = by_id[result.call_id]
             else:
                 waiting = latest[result.name] or latest[None]
             while waiting and waiting[0].result not in (None, Result()):
                 waiting.popleft()
-            if waiting:
+            if waiting and (is_known or not _is_of_another(result, waiting[0])):
                 call = waiting.popleft()
                 call.result, result.call_id = result, call.id
+            elif not is_known:
+                strays.add(id(result))
+    return strays
+
+
+def _is_of_another(result: Result, call: Call) -> bool:
+    return bool(result.call_id and call.id and result.name) and result.name != call.name
 
 
 def _standing(conversation: Conversation) -> dict[str, str]:

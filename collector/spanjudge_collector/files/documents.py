@@ -89,7 +89,7 @@ def _read(document: Any, copy: int, earlier: Counter[str]) -> Telemetry:
     if read_conversation := _conversation_format(document):
         content = derived_id(16, as_text(document))
         earlier[content] += 1
-        return Telemetry(spans_of(read_conversation(document), derived_id(16, content, copy, earlier[content])))
+        return Telemetry(spans_of(read_conversation(document), content, (copy, earlier[content])))
     return Telemetry(rejected=[UNKNOWN])
 
 

@@ -13,9 +13,21 @@ from spanjudge_collector.dialects.values import mapping
 from spanjudge_collector.files import fields
 from spanjudge_collector.files.conversation import Call, Conversation, Message, Result, pair_results, text_parts
 
-_LISTS = ("messages", "traj", "trajectory", "conversation", "conversations")
+_LISTS = ("messages", "traj", "trajectory", "conversation", "conversations", "contents")
+_SYSTEMS = ("system", "systemInstruction", "system_instruction")
 _SESSIONS = ("session_id", "conversation_id", "thread_id", "sessionId", "conversationId")
-_ROLES = {"gpt": "assistant", "bot": "assistant", "observation": "tool"}
+_ROLES = {
+    **dict.fromkeys(("gpt", "bot"), "assistant"),
+    **dict.fromkeys(("observation", "function_response", "tool_response", "tool_result"), "tool"),
+}
+_CALLING_ROLES = ("function_call", "tool_call")
+_REPLIES: tuple[tuple[str | int, ...], ...] = (
+    ("choices", 0, "message"),  # OpenAI's chat
+    ("output", "message"),  # Bedrock
+    ("output",),  # OpenAI's Responses
+    ("candidates", 0, "content"),  # Gemini
+    (),  # Anthropic
+)
 _WITHHELD = "__REDACTED__"
 
 
@@ -35,16 +47,36 @@ def matches(document: Any) -> bool:
 def read(document: Any) -> Conversation:
     record = dict(document) if isinstance(document, dict) else {"messages": document}
     items = [*record.pop(_list_key(record) or ""), *_completion(record)]
-    messages = [Message("system", text_parts(record.pop("system")))] if _string(record, "system") else []
+    messages = _instructions(record)
     for number, item in enumerate(items, 1):
         if not _is_item(item):
             raise ValueError(f"message {number}: expected an object with a role")
         for message in _messages(item, _string(item, "model") or _string(record, "model")):
             _append(messages, message, continues=_is_bare(item))
-    pair_results(messages)
+    if strays := pair_results(messages):
+        messages = [each for message in messages for each in (*_lost_request(message, strays), message)]
     session = next((str(record[key]) for key in _SESSIONS if isinstance(record.get(key), str | int)), None)
     tools = fields.parsed(record.pop("tools", None) or record.pop("functions", None))
-    return Conversation(messages, session, _string(record, "agent"), tools=tools, metadata=_expected(record) | record)
+    agent, metadata = _string(record, "agent"), _expected(record) | record
+    return Conversation(messages, session, agent, tools=tools, metadata=metadata, may_grow=bool(session))
+
+
+def _instructions(record: dict[str, Any]) -> list[Message]:
+    """Taken out of the record, where they stand beside the messages."""
+    for key in _SYSTEMS:
+        given = record.get(key)
+        fields_of = given if isinstance(given, dict) else {"content": given}
+        if given and (said := read_messages([fields_of | {"role": "system"}], "user")) and said[0].text:
+            del record[key]
+            return [Message("system", text_parts(said[0].text))]
+    return []
+
+
+def _lost_request(message: Message, strays: set[int]) -> list[Message]:
+    """A result shows that a call ran, although the message that asked for it is missing."""
+    lost = [each for each in message.results if id(each) in strays]
+    calls = [Call(each.name or reading.UNNAMED, None, each.call_id, each) for each in lost]
+    return [Message("assistant", calls=calls, generated=False)] if calls else []
 
 
 def _list_key(record: dict[str, Any]) -> str | None:
@@ -64,22 +96,28 @@ def _is_item(item: Any) -> bool:
 def _is_bare(item: dict[str, Any]) -> bool:
     """The Responses API lists an answer's reasoning and calls, and their results, as items without a role."""
     kind = _string(item, "type") or ""
-    return kind.endswith(("reasoning", "_call", "_call_output")) and bool(
-        item.keys() & {"call_id", "summary", "status"}
-    )
+    fits = kind.endswith(("reasoning", "_call", "_call_output")) or kind.startswith("mcp_")
+    return fits and bool(item.keys() & {"id", "call_id", "approval_request_id", "summary", "status"})
 
 
 def _messages(item: dict[str, Any], model: str | None) -> list[Message]:
     if item.keys() >= {"from", "value"}:
         item = {"role": item["from"], "content": item["value"]} | item
     if role := _string(item, "role"):
-        item = item | {"role": _ROLES.get(role.lower(), role)}
+        item = _asking(item) if role.lower() in _CALLING_ROLES else item | {"role": _ROLES.get(role.lower(), role)}
     if item.get("error") is True:  # tau2-bench's mark of a failed call
         item = item | {"is_error": True}
     found = [_message(each, model, _time(item)) for each in read_messages([item], "user") or ()]
     for last in found[-1:]:
         last.usage = _usage(item)
     return found
+
+
+def _asking(item: dict[str, Any]) -> dict[str, Any]:
+    """ShareGPT gives calls a role of their own, and writes one or a list of them as JSON text."""
+    written = fields.parsed(item.get("content")) or item
+    calls = [mapping(each) or {"arguments": each} for each in (written if isinstance(written, list) else [written])]
+    return item | {"role": "assistant", "content": None, "tool_calls": calls}
 
 
 def _message(said: reading.Message, model: str | None, time_ns: int) -> Message:
@@ -108,8 +146,14 @@ def _append(messages: list[Message], message: Message, *, continues: bool) -> No
 def _completion(record: dict[str, Any]) -> list[Any]:
     """The reply, where a request was logged with its response."""
     response = mapping(record.get("response")) or record
-    with suppress(KeyError, IndexError, TypeError):
-        return [{"usage": response.get("usage")} | response["choices"][0]["message"]]
+    for path in _REPLIES:
+        with suppress(KeyError, IndexError, TypeError):
+            held: Any = response
+            for key in path:
+                held = held[key]
+            *earlier, last = (held or [None]) if isinstance(held, list) else [held]
+            if ("choices" in path or response is not record) and all(map(_is_item, [*earlier, last])):
+                return [*earlier, {"usage": response.get("usage")} | last]
     return []
 
 
