@@ -151,6 +151,31 @@ def test_a_value_is_a_credential_by_its_key():
     }
 
 
+@pytest.mark.parametrize("spelled", [lambda value: value, json.dumps], ids=["nested", "as text"])
+@pytest.mark.parametrize(
+    ("name", "value", "hidden"),
+    [
+        ("body", {"secret": {"kind": "kept", "value": "plain"}}, True),
+        ("body", {"secret": {"kind": "plain"}}, False),
+        ("body", {"dob": {"day": "plain", "more": [{"year": "plain"}]}, "kind": "kept"}, True),
+        ("body", {"user": {"kind": "kept", "home": {"town": "plain"}}}, True),
+        ("user", {"kind": "kept", "home": [{"town": "plain"}]}, True),
+        ("body", {"shop": {"home": {"town": "plain"}}, "user": {"town": "plain"}}, False),
+        ("tools", {"properties": {"dob": {"type": "plain"}}}, False),
+    ],
+)
+def test_a_name_reaches_into_the_object_under_it(name, value, hidden, spelled):
+    clean = sanitizer(keys={"dob": "redact", "user.home.town": "pseudonymise"})
+    once = kept(clean, {name: spelled(value)})
+    assert ("plain" not in str(once), str(once).count("kept")) == (hidden, str(value).count("kept"))
+    assert kept(clean, once) == once
+
+
+def test_the_quick_scan_notices_a_credential_in_a_member_called_value():
+    assert not DEFAULT.finds_nothing_in(b'{"secret":{"kind":"a","value":"plain"}}')
+    assert DEFAULT.finds_nothing_in(b'{"password":{"type":"string"},"value":1}')
+
+
 def test_a_value_is_a_credential_by_the_name_beside_it():
     pairs = [{"key": "X-Api-Key", "value": "plain"}, {"key": "Accept", "value": "plain"}]
     clean = DEFAULT.value(pairs)

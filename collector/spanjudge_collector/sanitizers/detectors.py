@@ -218,8 +218,8 @@ EMAILS = (
 CARDS = (Detector("card", _CARDS, r"\d{13}|\d{4}[ -]\d{4,6}[ -]\d{4}", _is_card),)
 PHONES = (Detector("phone", _PHONE, _PHONE, _stands_alone),)
 
-NAMED_VALUE = rf"{_NAME}{_QUOTE}{_GAP},{_GAP}{_QUOTE}value{_QUOTE}"
-"""The sign of a credential in a pair of a name and a value."""
+NAMED_VALUE = rf"{_NAME}{_QUOTE}{_GAP}(?:,{_GAP}|:{_GAP}\{{[^{{}}]*){_QUOTE}value{_QUOTE}"
+"""The sign of a credential in a member `value`, with its name beside it or on its object."""
 
 ESCAPED_ASCII = r"\\u00[2-7]"
 """Some encoders write `=`, `+` or a quote this way, which would hide any sign."""
@@ -232,6 +232,10 @@ def of_pattern(pattern: Pattern) -> Detector:
 
 
 def sign_of_key(glob: str) -> str:
-    """The longest stretch of the glob that every matching key holds, and that JSON writes as it is."""
+    """The longest stretch of the glob that every matching key holds, and that JSON writes as it is.
+
+    A dot may also stand for a step into an object.
+    """
     stretches = re.findall(r"[\w.-]+", glob.partition("[")[0], re.ASCII)
-    return f"(?i:{re.escape(max(stretches, key=len, default=''))})"
+    parts = map(re.escape, max(stretches, key=len, default="").split("."))
+    return "(?i:" + rf"(?:\.|{_QUOTE}{_GAP}:(?s:.*))".join(parts) + ")"

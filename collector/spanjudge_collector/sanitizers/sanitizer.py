@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from spanjudge_collector.sanitizers.markers import truncated
-from spanjudge_collector.sanitizers.scrubber import Scrubber, decoded, encoded
+from spanjudge_collector.sanitizers.scrubber import SCHEMAS, Scrubber, decoded, encoded
 from spanjudge_collector.sanitizers.settings import SanitizeSettings
 from spanjudge_storage.errors import SpanjudgeError
 from spanjudge_storage.telemetry import Attributes, LogRecord, Origin, Span, Telemetry
@@ -109,9 +109,9 @@ class _Walk:
         )
 
     def value(self, value: Any, key: str) -> Any:
-        """The items of a list stand under the list's key; the members of an object under their own."""
+        """The items of a list stand under the list's key, and the members of an object mostly under their own."""
         if isinstance(value, dict):
-            return self._members(value)
+            return self._within(value, key) if self._scrubber.is_telling(key) else self._members(value, key)
         if isinstance(value, list | tuple):
             return [self.value(item, key) for item in value]
         if isinstance(value, bytes):
@@ -131,10 +131,19 @@ class _Walk:
             clean = self._texts[text] = text if scrubbed is plain else decoded(scrubbed)
         return clean
 
-    def _members(self, members: Attributes) -> Attributes:
-        clean, plain_keys = {}, self._plain_keys
+    def _within(self, members: Attributes, parent: str) -> Attributes:
+        names = {key: self._scrubber.name_within(parent, str(key)) for key in members}
+        moved = {key: name for key, name in names.items() if name != key}
+        rest = self._members(members | dict.fromkeys(moved))
+        return rest | {self._text(str(key)): self.value(members[key], name) for key, name in moved.items()}
+
+    def _members(self, members: Attributes, parent: str = "") -> Attributes:
+        clean: Attributes = {}
+        plain_keys = self._plain_keys
         for key, value in members.items():
-            if key not in plain_keys:
+            if parent == SCHEMAS and isinstance(value, dict):
+                clean[self._text(str(key))] = self._members(value)
+            elif key not in plain_keys:
                 name = self._text(key) if isinstance(key, str) else key
                 if name == key and not self._scrubber.is_telling(str(key)):
                     plain_keys.add(key)

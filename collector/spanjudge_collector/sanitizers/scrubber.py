@@ -13,6 +13,9 @@ from spanjudge_collector.sanitizers.detectors import Detector
 from spanjudge_collector.sanitizers.markers import MARKER, marker
 from spanjudge_collector.sanitizers.settings import Action, SanitizeSettings
 
+SCHEMAS = "properties"
+"""In JSON Schema, the objects under this name's members describe values and hold none."""
+
 _MAX_LAYERS = 12
 _MAX_PASSES = 8
 _LONGEST_RETRY = 24
@@ -54,17 +57,17 @@ class Scrubber:
         """`key` is the name that the text stands under, if any."""
         if key and self.is_telling(key) and (replaced := self._by_key(key, text)):
             return replaced
-        if not (signs := self.signs(text)):
+        if not (signs := self.signs(text) or []) and not (key and self.is_telling(key)):
             return text
         if layer < _MAX_LAYERS and _is_json(text):
-            return self._json(text, layer + 1)
+            return self._json(text, key, layer + 1)
         # A marker gives its neighbours new boundaries, at which a further match may appear.
         for _ in range(_MAX_PASSES):
             before = text
             for number in sorted(signs):
                 if number < len(self._rules):
                     text = b"".join(self._replaced(text, number))
-            if text == before or not (signs := self.signs(text)):
+            if text == before or not (signs := self.signs(text) or []):
                 break
         return text
 
@@ -74,9 +77,19 @@ class Scrubber:
             return previous_value if self.is_telling(previous_value) else "value"
         return "value"
 
+    def name_within(self, parent: str, key: str) -> str:
+        """The name that a member stands under, when its object stands under the telling name `parent`."""
+        path = f"{parent}.{key}"
+        if self._settings.action_for(parent) or (key == "value" and detectors.may_name_credential(encoded(parent))):
+            return parent
+        if self._settings.action_for(path) or (self._settings.leads_to_key(path) and not self.is_telling(key)):
+            return path
+        return key
+
     def _is_telling(self, key: str) -> bool:
-        """Whether the name alone may make a value sensitive."""
-        return bool(self._settings.action_for(key)) or detectors.may_name_credential(encoded(key))
+        """Whether the name alone may make a value, or a part of it, sensitive."""
+        named = self._settings.action_for(key) or self._settings.leads_to_key(key)
+        return bool(named) or detectors.may_name_credential(encoded(key))
 
     def _by_key(self, key: str, value: bytes) -> bytes | None:
         if not value or MARKER.fullmatch(value):
@@ -92,25 +105,27 @@ class Scrubber:
         guessable = scheme.lower().startswith(b"basic")
         return scheme + self._marker(rest, "credential", self._settings.credentials, guessable=guessable)
 
-    def _json(self, text: bytes, layer: int) -> bytes:
+    def _json(self, text: bytes, key: str, layer: int) -> bytes:
         """Rewrite only the strings and numbers that change, so that the rest stays byte for byte."""
-        keys, previous = [""], b""
+        keys, parents, previous = [key], [""], b""
 
         def rewritten(token: re.Match[bytes]) -> bytes:
             nonlocal previous
             literal, colon, before, previous = token[1] or token[0], token[2] or b"", previous, b""
             if literal in (b"[", b"{"):
+                is_schema = literal == b"{" and parents[-1] == SCHEMAS
+                parents.append("" if is_schema else keys[-1])
                 keys.append(keys[-1])
             elif literal in (b"]", b"}"):
                 keys.pop()
+                parents.pop()
             else:
                 value = encoded(json.loads(literal)) if b"\\" in literal else literal.strip(b'"')
                 if not colon:
                     previous = value
-                elif value == b"value":
-                    keys[-1] = self.name_of_value(keys[-1], decoded(before))
                 else:
-                    keys[-1] = decoded(value)
+                    name = self.name_of_value(keys[-1], decoded(before)) if value == b"value" else decoded(value)
+                    keys[-1] = self.name_within(parents[-1], name) if self.is_telling(parents[-1]) else name
                 clean = self.scrub(value, "" if colon else keys[-1], layer)
                 if clean != value:
                     return json.dumps(decoded(clean), ensure_ascii=False).encode(errors="backslashreplace") + colon

@@ -53,6 +53,10 @@ class SanitizeSettings(Settings):
         """What `keys` says of a value under this name."""
         return next((action for glob, action in self.keys.items() if fnmatchcase(key.lower(), glob.lower())), None)
 
+    def leads_to_key(self, name: str) -> bool:
+        """Whether a name in `keys` goes on from this one, as `user.id` does from `user`."""
+        return any(glob.lower().startswith(f"{name.lower()}.") for glob in self.keys)
+
     @model_validator(mode="after")
     def _renames_end(self) -> Self:
         if chained := sorted(self.rename.keys() & self.rename.values()):
