@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spanjudge.connection import Connection, connect
-    from spanjudge.guarding.client import Blocked, Guard
+    from spanjudge.guarding.client import Guard
+    from spanjudge.guarding.decision import Blocked
     from spanjudge.results import Results, score
     from spanjudge_evaluators.case import Case
     from spanjudge_evaluators.checks.custom import check
@@ -31,7 +32,7 @@ __all__ = [
 
 # Loaded on first use, so that `spanjudge --help` and the pytest plugin start at once.
 _HOMES = {
-    "Blocked": "spanjudge.guarding.client",
+    "Blocked": "spanjudge.guarding.decision",
     "Case": "spanjudge_evaluators.case",
     "Connection": "spanjudge.connection",
     "Evaluator": "spanjudge_evaluators.evaluator",

@@ -3,6 +3,7 @@ import json
 import socket
 import threading
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 
 import httpx
@@ -137,6 +138,29 @@ def test_names_and_the_session_id_are_sanitized():
     decisions = run("sql", "FROM guard_decisions", "--format", "json")
     assert decisions.rows[0]["session_id"].startswith("[value#") and KEY not in decisions.out
     assert run("prune", "--session", "ada@example.com").code == 0
+
+
+@pytest.mark.parametrize("odd", [{date(2027, 1, 1): 3}, "cut \ud83d", [{(1, 2): b"x"}]], ids=ascii)
+def test_what_json_cannot_hold_costs_neither_a_result_nor_the_next_call(odd):
+    with served() as (guard, _):
+        session = guard.session()
+
+        @session.tool
+        def lookup(id, more):
+            return more
+
+        assert lookup(1, odd) is odd
+        assert session.check_call("refund", {"id": 1, "amount": 5})
+        assert not session.check_call("refund", {"id": 2, "amount": 5})
+
+
+def test_a_long_session_forgets_its_longest_arguments_and_they_meet_no_rule():
+    with served() as (guard, _):
+        session = prepared(guard)
+        session.finished(session.check_call("lookup", {"id": 2, "text": "x" * 1_000_000}))
+        assert all(session.check_call("write", {"text": "x" * 900_000}) for _ in range(10))
+        assert session.check_call("refund", {"id": 1, "amount": 5})
+        assert "not captured" in session.check_call("refund", {"id": 2, "amount": 5}).reason
 
 
 def test_a_guarded_function_runs_only_when_allowed():
