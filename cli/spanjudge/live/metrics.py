@@ -79,7 +79,7 @@ class _Figures(Collector):
         crew, counts = live.crew, live.counts
         yield _counter("spans", "Spans stored.", {(): app.pipeline.intake.spans})
         yield _counter("refused_requests", "Requests pushed back by a full queue.", {(): self._server.receiver.refused})
-        yield _counter("scores", "Live results.", counts["scores"], "evaluator", "outcome")
+        yield _counter("scores", "Results written.", counts["scores"], "evaluator", "outcome")
         yield _counter("skipped", "Results that the judge was not asked for.", counts["skipped"], "evaluator", "cause")
         yield _counter("exported_records", "Records sent on over OTLP.", counts["exported"], "to", "fate")
         yield _counter("reloads", "Changes of the configuration file.", counts["reloads"], "fate")

@@ -48,9 +48,10 @@ class Diff:
             return "No requirement has evidence in both runs, so there is no overall change to test."
         change = 100 * float(sum(self.changes)) / len(self.changes)
         reading = "more than noise would explain" if p_value < _LEVEL else "within what noise would explain"
+        paired = f"{len(self.changes):,} requirement{'s' * (len(self.changes) > 1)}"
         chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
         return (
-            f"Over the {len(self.changes):,} requirement(s) with evidence in both runs, the pass rate moved by"
+            f"Over the {paired} with evidence in both runs, the pass rate moved by"
             f" {change:+.1f} points: {reading} (paired test, {chance})."
         )
 
