@@ -114,10 +114,14 @@ class Load:
                 each.result()
 
 
-def faults(server, load, sink):
-    """Wait for the work to end, and say what differs from the right answers."""
+def finish(server, load):
     server.wait_for(f"SELECT count(*) {CHEAP}", 2 * load.traces, 60)
     server.wait_for("SELECT count(delivered_at) FROM alerts", len(load.sent_at), 60)
+
+
+def faults(server, load, sink):
+    """Wait for the work to end, and say what differs from the right answers."""
+    finish(server, load)
     found = {
         "spans": server.sql("SELECT count(*) FROM spans")[0][0] - load.facts["spans"],
         "scores": server.sql(f"SELECT count(*) {CHEAP}")[0][0] - 2 * load.traces,
@@ -165,8 +169,10 @@ def ingest(args, server, sink):
     with server:
         began, idle = time.monotonic(), loads.cpu_seconds(server.process)
         load.send(server, 0)
-        wrong, scored = faults(server, load, sink), time.monotonic()
+        finish(server, load)
+        scored = time.monotonic()
         cpu = round((loads.cpu_seconds(server.process) - idle) / load.facts["spans"] * 1e6)
+        wrong = faults(server, load, sink)
         unsent = (
             "SELECT (SELECT count(*) FROM internal.unsent_results) + count(*) FROM internal.receipts"
             " WHERE batch >= (SELECT value FROM internal.marks WHERE name = 'forwarded' AND value > 0)"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from importlib import import_module
 
 from spanjudge import maintenance
 from spanjudge.config import Config
@@ -44,6 +45,9 @@ class Crew:
         self._posters: list[Poster] = []
         self._webhooks: list[Webhook] = []
         _check(server, config)
+        if config.judge:
+            # Importing it takes over half a second, in which ingest and the guard would share the interpreter with it.
+            import_module("spanjudge_evaluators.judge.transport")
         rules, store = named(config.alerts), server.app.store
         self._outcomes = Outcomes(
             store, rules, config.results is not None, Backlog(store, config.live), counts["scores"], counts["skipped"]
