@@ -31,9 +31,10 @@ Counts = Mapping[str, Counter[tuple[str, ...]]]
 _FINISH_SECONDS = 5
 _FORWARD_SECONDS = 0.5
 _RETENTION_SECONDS = 3600
-_PRESSED_RECORDS = 8000
+_PRESSED_RECORDS = 3000
 _PRESSED_SECONDS = 1.5
-"""While so many records wait to be rebuilt, scoring leaves the processor to ingest this long, and forwarding longer."""
+"""While rebuilding is so many records behind, scoring leaves the processor to ingest this long."""
+_LONGEST_YIELD_SECONDS = 15
 
 
 class Crew:
@@ -60,10 +61,16 @@ class Crew:
                 self._add_watch(name, rule, listening_since)
         if config.results:
             sender = ResultSender(store, config.results, counts["exported"])
-            self._add("results", partial(self._yielding, sender.step), poster=sender.poster, woken_by="unsent_results")
+            self._add(
+                "results",
+                self._yielding(sender.step),
+                _PRESSED_SECONDS,
+                poster=sender.poster,
+                woken_by="unsent_results",
+            )
         if config.forward:
             forwarder = Forwarder(store, config.forward, counts["exported"], server.app.pipeline.workers)
-            self._add("forwarding", partial(self._yielding, forwarder.step), _FORWARD_SECONDS, poster=forwarder.poster)
+            self._add("forwarding", self._yielding(forwarder.step), _FORWARD_SECONDS, poster=forwarder.poster)
         if config.retention.days:
             self._add("retention", partial(self._expire, timedelta(config.retention.days)), _RETENTION_SECONDS)
         self.judging = Judging(store, config.suite, config.live, self._outcomes) if config.live.enabled else None
@@ -119,12 +126,20 @@ class Crew:
 
     def _is_pressed(self) -> bool:
         with self._app.pipeline.intake.lock:
-            return self._app.pipeline.intake.open.waiting >= _PRESSED_RECORDS
+            return self._app.pipeline.intake.open.overdue(time.monotonic()) >= _PRESSED_RECORDS
 
-    def _yielding(self, step: Callable[[], float | None]) -> float | None:
+    def _yielding(self, step: Callable[[], float | None]) -> Callable[[], float | None]:
         """What is sent on can wait in the store while senders need the processor."""
-        rest = step()
-        return 4 * _PRESSED_SECONDS if self._is_pressed() else rest
+        last = time.monotonic()
+
+        def yielding() -> float | None:
+            nonlocal last
+            if self._is_pressed() and time.monotonic() < last + _LONGEST_YIELD_SECONDS:
+                return _PRESSED_SECONDS
+            last = time.monotonic()
+            return step()
+
+        return yielding
 
     def _expire(self, age: timedelta) -> None:
         maintenance.expire(self._app, datetime.now(UTC) - age)

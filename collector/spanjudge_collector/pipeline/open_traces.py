@@ -96,6 +96,10 @@ class OpenTraces:
                     break
         return taken
 
+    def overdue(self, now: float) -> int:
+        """How many records wait only for the processor, and not for the rest of their trace."""
+        return sum(trace.waiting for trace in self.traces.values() if trace.taken or self._is_due(trace, now))
+
     def oldest_waiting_batch(self, apart_from: Collection[Extent] = ()) -> int | None:
         """The first commit with a record that will still be waiting once these extents are rebuilt."""
         rebuilt = {extent.trace_id: extent.last_batch for extent in apart_from}
