@@ -52,11 +52,13 @@ class _Tools:
     ) -> str:
         """The latest results of evaluators, failures by default, each with its reason and the steps that it rests on.
 
-        `totals` counts every evaluator's outcomes, whatever the filters.
+        `totals` counts every evaluator's outcomes, for `service` if that is given.
         """
         with self._store() as tables:
             totals = tables.query(
-                "SELECT evaluator, outcome, count(*) AS results FROM scores GROUP BY ALL ORDER BY ALL"
+                "SELECT evaluator, outcome, count(*) AS results FROM scores"
+                " WHERE $service IS NULL OR service = $service GROUP BY ALL ORDER BY ALL",
+                {"service": service},
             ).to_pylist()
             latest = tables.query(
                 """
@@ -70,7 +72,7 @@ class _Tools:
             ).to_pylist()
             services = [] if latest else tables.query("SELECT DISTINCT service FROM scores")["service"].to_pylist()
         # An empty list would read as "nothing failed".
-        for name, known in () if latest else ((evaluator, [row["evaluator"] for row in totals]), (service, services)):
+        for name, known in () if latest else ((service, services), (evaluator, [row["evaluator"] for row in totals])):
             if name is not None and name not in known:
                 raise ToolError(f"there is no result of {name!r}{suggestion(name, set(filter(None, known)))}")
         shown = _fitting({name: _shortened(value) for name, value in row.items()} for row in latest[:limit])
@@ -85,6 +87,8 @@ class _Tools:
         """
         with self._store() as tables:
             lines = list(tree.lines(stories.find(tables, id, service), _CELL_CHARACTERS * 5 if full else 200))
+        if first_line > len(lines):
+            raise ToolError(f"it has only {len(lines):,} lines")
         shown = _fitting(line[:_LINE_CHARACTERS] for line in islice(lines, first_line - 1, None))
         if (following := first_line + len(shown)) <= len(lines):
             shown.append(f"(of {len(lines):,} lines; for more, call again with first_line={following})")

@@ -35,6 +35,7 @@ def test_a_client_goes_from_a_finding_to_its_step_over_stdio(site):
             assert all(each.annotations.read_only_hint and each.description for each in tools)
             found = json.loads(await text("findings", evaluator="tool_permission", service=site.service))
             [finding] = found["findings"]
+            assert {"evaluator": "tool_permission", "outcome": "fail", "results": 1} in found["totals"]
             story = await text("interaction", id=finding["interaction_id"][:10])
             [line] = [line for line in story.splitlines() if "<-" in line and "tool_permission" in line]
             assert line.split()[:3] == [str(finding["steps"][0]), "tool", "delete_account"]
@@ -52,6 +53,7 @@ def test_a_refusal_is_a_tool_error_with_its_cause(site, tmp_path):
         (site.db, "sql", {"query": "DELETE FROM internal.spans"}, "only a SELECT"),
         (site.db, "sql", {"query": "FROM tool_call"}, "tool_calls"),
         (site.db, "interaction", {"id": "nothing"}, "no interaction"),
+        (site.db, "interaction", {"id": site.long, "first_line": 99_999}, "it has only"),
         (site.db, "schema", {"table": "score"}, "'scores'"),
         (site.db, "findings", {"limit": 0}, "limit"),
         (site.db, "findings", {"evaluator": "tool_permision"}, "nearest valid name is 'tool_permission'"),
