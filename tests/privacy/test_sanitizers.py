@@ -161,6 +161,11 @@ def test_a_value_is_a_credential_by_its_key():
         ("body", {"user": {"kind": "kept", "home": {"town": "plain"}}}, True),
         ("user", {"kind": "kept", "home": [{"town": "plain"}]}, True),
         ("body", {"shop": {"home": {"town": "plain"}}, "user": {"town": "plain"}}, False),
+        ("body", {"properties": {"dob": {"day": "plain"}}}, True),
+        ("body", {"note": 'Found: {"DOB": "plain", "kind": "kept"}'}, True),
+        ("body", {"note": "{'dob': 'plain', 'kind': 'kept'}"}, True),
+        ("body", {"note": '{"kind": "kept", "dob": "plain'}, True),
+        ("body", {"note": "Her dob: plain"}, False),
         ("tools", {"properties": {"dob": {"type": "plain"}}}, False),
     ],
 )

@@ -231,7 +231,14 @@ def of_pattern(pattern: Pattern) -> Detector:
     return Detector(pattern.name, pattern.pattern, "" if anchored else rf"\\|(?:{pattern.pattern})", guessable=True)
 
 
-def sign_of_key(glob: str) -> str:
+def of_key(glob: str) -> Detector:
+    """A quoted name and its text or number, where they are not whole JSON: in prose, in a Python repr, or cut short."""
+    name = re.escape(glob).replace(r"\*", r"[\w.-]*").replace(r"\?", r"[\w.-]")
+    value = r"""\\*"((?:[^"\\\n]|\\[^"\\\n])+)|\\*'((?:[^'\\\n]|\\[^'\\\n])+)|(-?\d[\d.]*)"""
+    return Detector("value", rf"{_QUOTE}(?i:{name}){_QUOTE}\s*:\s*(?:{value})", _sign_of_key(glob))
+
+
+def _sign_of_key(glob: str) -> str:
     """The longest stretch of the glob that every matching key holds, and that JSON writes as it is.
 
     A dot may also stand for a step into an object.

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from spanjudge_collector.sanitizers.markers import truncated
-from spanjudge_collector.sanitizers.scrubber import SCHEMAS, Scrubber, decoded, encoded
+from spanjudge_collector.sanitizers.scrubber import Scrubber, decoded, encoded, opens_schema
 from spanjudge_collector.sanitizers.settings import SanitizeSettings
 from spanjudge_storage.errors import SpanjudgeError
 from spanjudge_storage.telemetry import Attributes, LogRecord, Origin, Span, Telemetry
@@ -141,7 +141,7 @@ class _Walk:
         clean: Attributes = {}
         plain_keys = self._plain_keys
         for key, value in members.items():
-            if parent == SCHEMAS and isinstance(value, dict):
+            if isinstance(value, dict) and opens_schema(parent, next(iter(value), None)):
                 clean[self._text(str(key))] = self._members(value)
             elif key not in plain_keys:
                 name = self._text(key) if isinstance(key, str) else key

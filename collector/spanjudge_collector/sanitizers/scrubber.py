@@ -13,9 +13,11 @@ from spanjudge_collector.sanitizers.detectors import Detector
 from spanjudge_collector.sanitizers.markers import MARKER, marker
 from spanjudge_collector.sanitizers.settings import Action, SanitizeSettings
 
-SCHEMAS = "properties"
-"""In JSON Schema, the objects under this name's members describe values and hold none."""
-
+_SCHEMA_WORDS = frozenset(
+    {"type", "title", "description", "default", "enum", "const", "format", "pattern", "examples", "$ref", "items"}
+    | {"anyOf", "oneOf", "allOf", "properties", "additionalProperties", "maxLength", "minLength", "maximum", "minimum"}
+)
+_FIRST_KEY = re.compile(rb'\s*"([^"]*)"')
 _MAX_LAYERS = 12
 _MAX_PASSES = 8
 _LONGEST_RETRY = 24
@@ -41,12 +43,12 @@ class Scrubber:
             for detector in family
         ]
         chosen += [(detectors.of_pattern(each), each.action) for each in settings.patterns]
+        chosen += [(detectors.of_key(glob), action) for glob, action in settings.keys.items()]
         options = re2.Options()
         options.max_mem = 64 << 20
         self._rules = [(re2.compile(each.pattern.encode(), options), each, action) for each, action in chosen]
         signs = re2.Set.SearchSet(options)
-        key_signs = map(detectors.sign_of_key, settings.keys)
-        for sign in (*(each.sign for each, _ in chosen), detectors.NAMED_VALUE, detectors.ESCAPED_ASCII, *key_signs):
+        for sign in (*(each.sign for each, _ in chosen), detectors.NAMED_VALUE, detectors.ESCAPED_ASCII):
             signs.Add(sign.encode())
         signs.Compile()
         self.signs: Callable[[bytes | memoryview], list[int] | None] = signs.Match
@@ -113,8 +115,8 @@ class Scrubber:
             nonlocal previous
             literal, colon, before, previous = token[1] or token[0], token[2] or b"", previous, b""
             if literal in (b"[", b"{"):
-                is_schema = literal == b"{" and parents[-1] == SCHEMAS
-                parents.append("" if is_schema else keys[-1])
+                first = _FIRST_KEY.match(text, token.end()) if literal == b"{" else None
+                parents.append("" if first and opens_schema(parents[-1], decoded(first[1])) else keys[-1])
                 keys.append(keys[-1])
             elif literal in (b"]", b"}"):
                 keys.pop()
@@ -148,6 +150,11 @@ class Scrubber:
                 # In `2027 4242 4242 4242 4242` the card begins inside a false match. Long ones are not read twice.
                 position = max(found.start() + 1, done, found.end() - _LONGEST_RETRY)
         yield text[done:]
+
+
+def opens_schema(outer: str, first_key: object) -> bool:
+    """Whether an object describes a value and holds none, by its first key and by its holder's name."""
+    return outer == "properties" and first_key in _SCHEMA_WORDS
 
 
 def encoded(text: str) -> bytes:
