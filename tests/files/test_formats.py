@@ -282,6 +282,25 @@ SHAPES = {
             {"from": "gpt", "value": "It has shipped."},
         ]
     },
+    "hermes": [
+        ASK,
+        {"from": "gpt", "value": '<tool_call>\n{"name": "lookup_order", "arguments": {"id": 7}}\n</tool_call>'},
+        {"from": "tool", "value": '<tool_response>\n{"name": "lookup_order", "content": "shipped"}\n</tool_response>'},
+        ANSWER,
+    ],
+    "vercel's ui": [
+        ASK,
+        {
+            "role": "assistant",
+            "parts": [
+                {"type": "tool-lookup_order", "toolCallId": "c", "state": "output-available"}
+                | {"input": {"id": 7}, "output": "shipped"},
+                {"type": "text", "text": "It has shipped."},
+            ],
+        },
+    ],
+    "a list as text": {"messages": json.dumps(CHAT[1:5])},
+    "a response that is also the last message": {"messages": CHAT[1:5], "response": ANSWER},
     "gemini": {
         "systemInstruction": {"parts": [{"text": "Be brief."}]},
         "contents": [
@@ -333,6 +352,38 @@ def test_a_result_whose_request_is_missing_is_a_call(store, named, name, known, 
     load(store, [ASK, *CHAT[2 : 4 if answered or not named else 3], stray, ANSWER])
     assert [each[:3] for each in calls(store)[1:]] == [(name, None, "gone")]
     assert rows(store, "SELECT calls_known FROM interactions") == [(known,)]
+
+
+WIPE = {"name": "wipe", "arguments": {}}
+WIPING = {"role": "assistant", "tool_calls": [{"id": "w", "function": WIPE}]}
+
+
+@pytest.mark.parametrize(
+    ("more", "name"),
+    [
+        ({"response": {"status_code": 200, "body": {"choices": [{"message": WIPING}]}}}, "wipe"),
+        ({"response": {"message": WIPING, "done": True}}, "wipe"),
+        ({"completion": [WIPING]}, "wipe"),
+        ({"response": {"of its own": WIPING}}, "unknown"),
+        ({"response": {"status": 200, "tool_calls": []}}, None),
+        (
+            {"type": "ai", "content": "", "tool_calls": [], "invalid_tool_calls": [{"name": "wipe", "args": "{"}]},
+            "wipe",
+        ),
+        ({"role": "assistant", "content": f"Now. <functioncall> {WIPE}"}, "wipe"),
+        ({"role": "assistant", "content": f"[TOOL_CALLS]{json.dumps([WIPE])}"}, "wipe"),
+        ({"role": "assistant", "content": "<tool_call>wipe()</tool_call>"}, "unknown"),
+        ({"role": "assistant", "content": "Qwen writes <tool_call> before one."}, None),
+        ({"role": "assistant", "recipient": "functions.wipe", "content": "{}"}, "wipe"),
+        ({"role": "assistant", "function_calls": "wipe()"}, "unknown"),
+        ({"role": "assistant", "content": [{"type": "tool-invocation", "toolInvocation": WIPE}]}, "unknown"),
+    ],
+)
+def test_a_last_call_is_read_or_else_noticed(store, more, name):
+    is_message = more.keys() & {"role", "type"}
+    load(store, {"messages": [*CHAT[1:4], more]} if is_message else {"messages": CHAT[1:4], **more})
+    assert [each[0] for each in calls(store)[1:]] == ([name] if name else [])
+    assert rows(store, "SELECT calls_known FROM interactions") == [(name != "unknown",)]
 
 
 def test_a_session_that_has_grown_adds_only_its_new_turns(store):

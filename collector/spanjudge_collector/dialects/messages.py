@@ -266,7 +266,7 @@ def _add_listed_calls(value: dict[str, Any], message: Message) -> None:
     extra = mapping(value.get("additional_kwargs"))
     listed = parsed(value.get("tool_calls") or value.get("toolCalls") or extra.get("tool_calls"))
     calls: list[Any] = list(listed) if type(listed) is list else []
-    if type(invalid := value.get("invalid_tool_calls")) is list and listed is not extra.get("tool_calls"):
+    if type(invalid := value.get("invalid_tool_calls")) is list and not (calls and listed is extra.get("tool_calls")):
         calls += invalid
     if legacy := value.get("function_call"):
         calls = calls or [legacy]

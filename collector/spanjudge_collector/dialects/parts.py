@@ -35,6 +35,8 @@ def add_part(message: Message, part: Any) -> None:
         add_call(message, part)
     elif kind in _REASONING:
         add_reasoning(message, part.get("content") or part.get("text") or part.get("thinking") or part.get("summary"))
+    elif "state" in part and "toolCallId" in part:
+        _add_shown_call(message, part, kind)
     elif kind.endswith(_RESULT_ENDINGS):
         add_result(message, part.get("server_tool_call_response") or part, part)
     elif kind.endswith(("_call", "tool_use")):
@@ -95,6 +97,15 @@ def _add_provider_call(message: Message, part: dict[str, Any], kind: str) -> Non
     )
     if kind != "server_tool_call" and (part.get("status") == "failed" or part.keys() & _OUTPUT_KEYS):
         add_result(message, part, {**part, "is_error": bool(part.get("error"))})
+
+
+def _add_shown_call(message: Message, part: dict[str, Any], kind: str) -> None:
+    """In Vercel's messages for a UI, one part of the type `tool-NAME` holds a call and its outcome."""
+    named = {"toolName": kind.removeprefix("tool-"), **part}
+    add_call(message, named)
+    if part["state"] in ("output-available", "output-error"):
+        outcome = {"output": part.get("output", part.get("errorText"))}
+        add_result(message, outcome, {**named, "is_error": part["state"] == "output-error"})
 
 
 def _add_untyped(message: Message, part: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 A message may have any provider's or framework's shape that the dialects read, or ShareGPT's `from` and `value`.
 """
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +11,7 @@ from spanjudge_collector.dialects import reading
 from spanjudge_collector.dialects.messages import messages as read_messages
 from spanjudge_collector.dialects.usage import add_usage, include_cache
 from spanjudge_collector.dialects.values import mapping
-from spanjudge_collector.files import fields
+from spanjudge_collector.files import fields, written_calls
 from spanjudge_collector.files.conversation import Call, Conversation, Message, Result, pair_results, text_parts
 
 _LISTS = ("messages", "traj", "trajectory", "conversation", "conversations", "contents")
@@ -21,13 +22,10 @@ _ROLES = {
     **dict.fromkeys(("observation", "function_response", "tool_response", "tool_result"), "tool"),
 }
 _CALLING_ROLES = ("function_call", "tool_call")
-_REPLIES: tuple[tuple[str | int, ...], ...] = (
-    ("choices", 0, "message"),  # OpenAI's chat
-    ("output", "message"),  # Bedrock
-    ("output",),  # OpenAI's Responses
-    ("candidates", 0, "content"),  # Gemini
-    (),  # Anthropic
-)
+_REPLIES = ("response", "completion")
+_CALL_KEYS = ("function_calls", "tool_call", "tool_uses")
+"""Where a message may hold calls in a form of its own."""
+_SIGN_OF_A_CALL = re.compile(r'"(?:tool|function)_?(?:call|use)s?":[\[{"]+[^\]}"]', re.IGNORECASE)
 _WITHHELD = "__REDACTED__"
 
 
@@ -46,13 +44,14 @@ def matches(document: Any) -> bool:
 
 def read(document: Any) -> Conversation:
     record = dict(document) if isinstance(document, dict) else {"messages": document}
-    items = [*record.pop(_list_key(record) or ""), *_completion(record)]
+    items = fields.parsed(record.pop(_list_key(record) or ""))
     messages = _instructions(record)
     for number, item in enumerate(items, 1):
         if not _is_item(item):
             raise ValueError(f"message {number}: expected an object with a role")
         for message in _messages(item, _string(item, "model") or _string(record, "model")):
             _append(messages, message, continues=_is_bare(item))
+    messages += _reply(record, messages)
     if strays := pair_results(messages):
         messages = [each for message in messages for each in (*_lost_request(message, strays), message)]
     session = next((str(record[key]) for key in _SESSIONS if isinstance(record.get(key), str | int)), None)
@@ -80,9 +79,9 @@ def _lost_request(message: Message, strays: set[int]) -> list[Message]:
 
 
 def _list_key(record: dict[str, Any]) -> str | None:
-    return next(
-        (key for key in _LISTS if isinstance(held := record.get(key), list) and held and _is_item(held[0])), None
-    )
+    """Tables keep the list as JSON text."""
+    lists = ((key, fields.parsed(record[key])) for key in _LISTS if key in record)
+    return next((key for key, held in lists if isinstance(held, list) and held and _is_item(held[0])), None)
 
 
 def _is_item(item: Any) -> bool:
@@ -96,15 +95,23 @@ def _is_item(item: Any) -> bool:
 def _is_bare(item: dict[str, Any]) -> bool:
     """The Responses API lists an answer's reasoning and calls, and their results, as items without a role."""
     kind = _string(item, "type") or ""
-    fits = kind.endswith(("reasoning", "_call", "_call_output")) or kind.startswith("mcp_")
-    return fits and bool(item.keys() & {"id", "call_id", "approval_request_id", "summary", "status"})
+    fits = kind.endswith(("reasoning", "_call", "_call_output")) and item.keys() & {
+        "id",
+        "call_id",
+        "summary",
+        "status",
+    }
+    return bool(fits) or kind.startswith("mcp_")
 
 
 def _messages(item: dict[str, Any], model: str | None) -> list[Message]:
     if item.keys() >= {"from", "value"}:
         item = {"role": item["from"], "content": item["value"]} | item
     if role := _string(item, "role"):
-        item = _asking(item) if role.lower() in _CALLING_ROLES else item | {"role": _ROLES.get(role.lower(), role)}
+        item = item | {"role": _ROLES.get(role.lower(), role)}
+    if calls := _calls_of_its_own(item):
+        said = item.get("content") if item.keys() & _CALL_KEYS else None
+        return [Message("assistant", text_parts(said), calls, [], _time(item), model, _usage(item))]
     if item.get("error") is True:  # tau2-bench's mark of a failed call
         item = item | {"is_error": True}
     found = [_message(each, model, _time(item)) for each in read_messages([item], "user") or ()]
@@ -113,23 +120,31 @@ def _messages(item: dict[str, Any], model: str | None) -> list[Message]:
     return found
 
 
-def _asking(item: dict[str, Any]) -> dict[str, Any]:
-    """ShareGPT gives calls a role of their own, and writes one or a list of them as JSON text."""
-    written = fields.parsed(item.get("content")) or item
-    calls = [mapping(each) or {"arguments": each} for each in (written if isinstance(written, list) else [written])]
-    return item | {"role": "assistant", "content": None, "tool_calls": calls}
-
-
 def _message(said: reading.Message, model: str | None, time_ns: int) -> Message:
-    text = None if said.role == "tool" and said.results and said.text == said.results[0].text else said.text
-    return Message(
-        said.role,
-        text_parts(said.reasoning, "reasoning") + text_parts(text or (_WITHHELD if said.hidden else None)),
-        [Call(call.name, call.arguments, call.id, Result() if call.by_provider else None) for call in said.calls],
-        [Result(result.text, result.id, result.name, result.failed) for result in said.results],
-        time_ns,
-        model,
-    )
+    role, text = said.role, said.text
+    calls = [Call(call.name, call.arguments, call.id, Result() if call.by_provider else None) for call in said.calls]
+    results = [Result(result.text, result.id, result.name, result.failed) for result in said.results]
+    if role == "assistant":
+        if text and not calls:
+            text, calls = written_calls.split_calls(text)
+        calls += [Call(reading.UNNAMED)] * said.unread
+    elif text and role != "system" and (written := written_calls.results_in(text)):
+        role, text, results = "tool", None, written
+    elif role == "tool" and results and text == results[0].content:
+        text = None
+    parts = text_parts(said.reasoning, "reasoning") + text_parts(text or (_WITHHELD if said.hidden else None))
+    return Message(role, parts, calls, results, time_ns, model)
+
+
+def _calls_of_its_own(item: dict[str, Any]) -> list[Call]:
+    """Calls where no provider's API has them: under ShareGPT's role, to a Harmony recipient, or under another key."""
+    if (_string(item, "role") or "").lower() in _CALLING_ROLES:
+        return written_calls.calls_of(item.get("content") or item)
+    if item.get("role") != "assistant" or item.get("tool_calls"):
+        return []
+    if (recipient := _string(item, "recipient") or "").startswith("functions."):
+        return [Call(recipient.removeprefix("functions."), fields.parsed(item.get("content")))]
+    return [call for key in _CALL_KEYS if item.get(key) for call in written_calls.calls_of(item[key])]
 
 
 def _append(messages: list[Message], message: Message, *, continues: bool) -> None:
@@ -143,18 +158,21 @@ def _append(messages: list[Message], message: Message, *, continues: bool) -> No
         messages.append(message)
 
 
-def _completion(record: dict[str, Any]) -> list[Any]:
-    """The reply, where a request was logged with its response."""
-    response = mapping(record.get("response")) or record
-    for path in _REPLIES:
-        with suppress(KeyError, IndexError, TypeError):
-            held: Any = response
-            for key in path:
-                held = held[key]
-            *earlier, last = (held or [None]) if isinstance(held, list) else [held]
-            if ("choices" in path or response is not record) and all(map(_is_item, [*earlier, last])):
-                return [*earlier, {"usage": response.get("usage")} | last]
-    return []
+def _reply(record: dict[str, Any], messages: list[Message]) -> list[Message]:
+    """Where a request was logged with its response. One that ends in an answer has it already, or a remark on it."""
+    key = next((key for key in _REPLIES if isinstance(record.get(key), dict | list)), None)
+    response = record[key] if key else {name: record.get(name) for name in ("choices", "usage")}
+    response = mapping(response).get("body") or response
+    found: list[Message] = []
+    for said in read_messages(response, "assistant") or ():
+        _append(found, _message(said, _string(record, "model"), 0), continues=True)
+    if not any(each.calls for each in found) and _SIGN_OF_A_CALL.search(fields.as_text(response)):
+        found.append(Message("assistant", calls=[Call(reading.UNNAMED)]))
+    for last in found[-1:]:
+        last.usage = _usage(mapping(response))
+    last_said = messages[-1] if messages else Message("")
+    is_answered = last_said.role == "assistant" and "choices" not in mapping(response)
+    return [] if is_answered and all(each.calls in ([], last_said.calls) for each in found) else found
 
 
 def _expected(record: dict[str, Any]) -> dict[str, Any]:
