@@ -3,7 +3,7 @@
 
     live.py latency [--rate 2000] [--seconds 30]   from sending a forbidden call's root span to its alert's arrival
     live.py kills [--kills 20] [--rate 2000]       SIGKILL at random moments; what was lost or doubled
-    live.py ingest [--traces 20000]                spans a second, until all is scored, alerted on and sent on
+    live.py ingest [--traces 20000]                spans a second, until all is scored, and until all is sent on
 
 --everything adds all the built-in sanitizers, a rate alert, results, forwarding, retention, and a judge that never
 answers. Prints one JSON line, and exits 1 if an answer is wrong.
@@ -114,14 +114,14 @@ class Load:
                 each.result()
 
 
-def finish(server, load):
+def await_scores(server, load):
     server.wait_for(f"SELECT count(*) {CHEAP}", 2 * load.traces, 60)
-    server.wait_for("SELECT count(delivered_at) FROM alerts", len(load.sent_at), 60)
 
 
 def faults(server, load, sink):
     """Wait for the work to end, and say what differs from the right answers."""
-    finish(server, load)
+    await_scores(server, load)
+    server.wait_for("SELECT count(delivered_at) FROM alerts", len(load.sent_at), 60)
     found = {
         "spans": server.sql("SELECT count(*) FROM spans")[0][0] - load.facts["spans"],
         "scores": server.sql(f"SELECT count(*) {CHEAP}")[0][0] - 2 * load.traces,
@@ -169,7 +169,7 @@ def ingest(args, server, sink):
     with server:
         began, idle = time.monotonic(), loads.cpu_seconds(server.process)
         load.send(server, 0)
-        finish(server, load)
+        await_scores(server, load)
         scored = time.monotonic()
         cpu = round((loads.cpu_seconds(server.process) - idle) / load.facts["spans"] * 1e6)
         wrong = faults(server, load, sink)

@@ -18,7 +18,7 @@ from spanjudge_collector.sanitizers.sanitizer import Sanitizer
 from spanjudge_storage.store import Store
 from spanjudge_storage.telemetry import Telemetry
 
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.03
 _RETRY_SECONDS = 2
 
 log = logging.getLogger(__name__)
