@@ -31,8 +31,8 @@ Counts = Mapping[str, Counter[tuple[str, ...]]]
 _FINISH_SECONDS = 5
 _FORWARD_SECONDS = 0.5
 _RETENTION_SECONDS = 3600
-_PRESSED_RECORDS = 3000
-_PRESSED_SECONDS = 1.5
+_PRESSED_RECORDS = 1500
+_PRESSED_SECONDS = 3
 """While rebuilding is so many records behind, scoring leaves the processor to ingest this long."""
 _LONGEST_YIELD_SECONDS = 15
 
