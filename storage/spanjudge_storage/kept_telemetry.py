@@ -11,6 +11,7 @@ from spanjudge_storage.store import Store, apply, registered
 from spanjudge_storage.telemetry_rows import LOGS, SPANS, Packed
 from spanjudge_storage.trajectory_rows import appended
 
+_BRIEF_BATCHES = 4
 _WANTED = "batch BETWEEN $first AND $last AND trace_id IN (SELECT unnest(string_split($ids, ',')))"
 
 
@@ -109,8 +110,12 @@ def identities(cursor: DuckDBPyConnection, extents: Collection[Extent]) -> list[
 def load(cursor: DuckDBPyConnection, extents: Collection[Extent]) -> Packed:
     """All the telemetry of these traces. Log records are in order of arrival."""
     bounds = _bounds(extents)
+    are_brief = all(last - first <= _BRIEF_BATCHES for _, first, last in extents)
 
     def rows(table: str) -> pa.Table:
+        if are_brief and table == "spans":
+            covered = {(batch,) for _, first, last in extents for batch in range(first, last + 1)}
+            return _rows(cursor, table, covered, _WANTED, bounds)
         # The narrow columns tell which commits to open, so that one old trace does not unpack all the text since then.
         batches = cursor.execute(f"SELECT DISTINCT batch FROM internal.{table} WHERE {_WANTED}", bounds).fetchall()
         return _rows(cursor, table, batches, _WANTED, bounds)

@@ -92,6 +92,9 @@ class Settler:
     def _with_partners(self, rows: Rows, involved: dict[str, Extent]) -> Rows:
         """Derive again, together with stored traces, the groups that turn out to be linked to them."""
         traces = rows["traces"]
+        with self._intake.lock:
+            if traces["links_from"].null_count == len(traces) and not self._intake.rebuilt.among(involved):
+                return rows
         with self._store.cursor() as cursor:
             partners = kept_trajectories.partners(cursor, traces)
         if not partners:
