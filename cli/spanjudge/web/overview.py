@@ -1,6 +1,7 @@
 """The first page: traffic, pass rates and the commonest failures."""
 
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -58,11 +59,15 @@ def show(visit: Visit) -> Response:
     if not app.query("SELECT batch FROM internal.interactions LIMIT 1"):
         [counts] = app.query("SELECT count(*) AS spans FROM internal.spans").to_pylist()
         return visit.page("welcome", **counts)
-    axis = _axis(app, selection)
-    bucket = f"epoch_ms(started_at) // {axis.width * 1000}" if axis else "0"
-    totals, by_bucket = _traffic(app, selection, bucket)
-    rates, by_service = _rates(app, selection, bucket)
-    causes = _causes(app, selection)
+    # Side by side, since each query spends part of its time on one core.
+    with ThreadPoolExecutor(2) as pool:
+        failures, findings = pool.submit(_causes, app, selection), pool.submit(doctor.findings, visit)
+        axis = _axis(app, selection)
+        bucket = f"epoch_ms(started_at) // {axis.width * 1000}" if axis else "0"
+        traffic = pool.submit(_traffic, app, selection, bucket)
+        services = pool.submit(choices, app, "interactions", "service")
+        rates, by_service = _rates(app, selection, bucket)
+    (totals, by_bucket), causes = traffic.result(), failures.result()
     return visit.page(
         "overview",
         axis=axis,
@@ -75,8 +80,8 @@ def show(visit: Visit) -> Response:
         by_service=by_service,
         causes=causes,
         sampled=_MOST_REASONS if causes and causes[0]["sampled"] else None,
-        gaps=sorted((each for each in doctor.findings(visit) if each.gap), key=lambda each: -len(each.blocks)),
-        services=choices(app, "interactions", "service"),
+        gaps=sorted((each for each in findings.result() if each.gap), key=lambda each: -len(each.blocks)),
+        services=services.result(),
     )
 
 
