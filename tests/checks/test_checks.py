@@ -176,12 +176,12 @@ def test_an_expression_is_stopped_at_the_limit(expression):
     ],
 )
 def test_a_function_as_a_check(returned, outcome, score):
-    @check("echo")
-    async def echo(settings, context):
+    @check("returning")
+    async def returning(settings, context):
         assert (context.actual, context.expected, context.input, context.case["id"]) == ("a", "[1]", "", "case")
         return settings["returned"]
 
-    judgment = judged({"type": "echo", "returned": returned}, "a", expected=[1])
+    judgment = judged({"type": "returning", "returned": returned}, "a", expected=[1])
     assert (judgment.outcome, judgment.score) == (outcome, score)
 
 
