@@ -95,13 +95,9 @@ def _is_item(item: Any) -> bool:
 def _is_bare(item: dict[str, Any]) -> bool:
     """The Responses API lists an answer's reasoning and calls, and their results, as items without a role."""
     kind = _string(item, "type") or ""
-    fits = kind.endswith(("reasoning", "_call", "_call_output")) and item.keys() & {
-        "id",
-        "call_id",
-        "summary",
-        "status",
-    }
-    return bool(fits) or kind.startswith("mcp_")
+    if kind.endswith(("reasoning", "_call", "_call_output")) and item.keys() & {"id", "call_id", "summary", "status"}:
+        return True
+    return kind.startswith("mcp_")
 
 
 def _messages(item: dict[str, Any], model: str | None) -> list[Message]:

@@ -57,9 +57,10 @@ class Scrubber:
 
     def scrub(self, text: bytes, key: str = "", layer: int = 0) -> bytes:
         """`key` is the name that the text stands under, if any."""
-        if key and self.is_telling(key) and (replaced := self._by_key(key, text)):
+        is_telling = key and self.is_telling(key)
+        if is_telling and (replaced := self._by_key(key, text)):
             return replaced
-        if not (signs := self.signs(text) or []) and not (key and self.is_telling(key)):
+        if not (signs := self.signs(text) or []) and not is_telling:
             return text
         if layer < _MAX_LAYERS and _is_json(text):
             return self._json(text, key, layer + 1)

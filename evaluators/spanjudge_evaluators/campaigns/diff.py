@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+from spanjudge_evaluators.campaigns.counting import counted
 from spanjudge_evaluators.campaigns.record import Record
 from spanjudge_evaluators.campaigns.repeats import Standing
 from spanjudge_evaluators.campaigns.trial import Run
@@ -48,7 +49,7 @@ class Diff:
             return "No requirement has evidence in both runs, so there is no overall change to test."
         change = 100 * float(sum(self.changes)) / len(self.changes)
         reading = "more than noise would explain" if p_value < _LEVEL else "within what noise would explain"
-        paired = f"{len(self.changes):,} requirement{'s' * (len(self.changes) > 1)}"
+        paired = counted(len(self.changes), "requirement")
         chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
         return (
             f"Over the {paired} with evidence in both runs, the pass rate moved by"

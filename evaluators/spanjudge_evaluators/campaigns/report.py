@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
+from spanjudge_evaluators.campaigns.counting import counted
 from spanjudge_evaluators.campaigns.diff import compare, obstacles
 from spanjudge_evaluators.campaigns.record import Record
 from spanjudge_evaluators.campaigns.repeats import VERDICTS
@@ -57,7 +58,7 @@ class Report:
 def report_of(summary: Summary, record: Record, last: Record | None = None) -> Report:
     """Sections with nothing to say are left out. `last` is the run to compare with."""
     run = summary.run
-    scope = f"{run.scope}: {_counted(len(summary.standings), 'requirement')}, {_counted(run.repeats, 'run')} each"
+    scope = f"{run.scope}: {counted(len(summary.standings), 'requirement')}, {counted(run.repeats, 'run')} each"
     header = [
         ("Run", run.id + (f" ({run.origin})" if run.origin else "")),
         ("System", run.system),
@@ -86,7 +87,7 @@ def _found(summary: Summary) -> Iterator[Block]:
     verdicts = summary.verdicts
     yield Bars([(verdict, {_SYMBOLS[verdict]: verdicts[verdict]}) for verdict in VERDICTS])
     outcomes = summary.outcomes
-    settled = f"{outcomes['pass'] + outcomes['fail']:,} of {_counted(summary.planned, 'run')} settled."
+    settled = f"{outcomes['pass'] + outcomes['fail']:,} of {counted(summary.planned, 'run')} settled."
     if summary.pass_rate is None:
         yield f"{settled} None gave evidence, so there is no pass rate."
         return
@@ -179,14 +180,14 @@ def _judge_scores(summary: Summary) -> Iterator[Block]:
 
 def _cannot_tell(summary: Summary) -> Iterator[Block]:
     items = [
-        (_counted(count, "run"), f"{cause}. The first was {summary.examples[outcome]}")
+        (counted(count, "run"), f"{cause}. The first was {summary.examples[outcome]}")
         for outcome, cause in _NO_EVIDENCE.items()
         if (count := summary.outcomes[outcome])
     ]
     if otherwise_counted := summary.errors.total() - summary.outcomes["scorer_failed"]:
-        items.append((_counted(otherwise_counted, "run"), "counted as failed or inconclusive, but a scorer also broke"))
+        items.append((counted(otherwise_counted, "run"), "counted as failed or inconclusive, but a scorer also broke"))
     if missing := summary.planned - summary.outcomes.total():
-        items.append((_counted(missing, "run"), "not made"))
+        items.append((counted(missing, "run"), "not made"))
     if items:
         yield Items(items)
     if unsettled := [each for each in summary.standings if each.verdict in ("undecided", "no result")]:
@@ -207,13 +208,13 @@ def _cost(summary: Summary) -> Iterator[Block]:
     judge = f"{run.judge_input_tokens:,} tokens in, {run.judge_output_tokens:,} out"
     yield Items(
         [
-            ("System", system + (f" (a floor: {_counted(unmetered, 'run')} reported no usage)" if unmetered else "")),
+            ("System", system + (f" (a floor: {counted(unmetered, 'run')} reported no usage)" if unmetered else "")),
             ("Judge", judge + ("" if run.judge_usage_known else " (a floor: some calls reported no usage)")),
         ]
     )
     if not summary.latencies:
         return
-    lanes = f", on {_counted(run.lanes, 'lane')}" if run.lanes else ""
+    lanes = f", on {counted(run.lanes, 'lane')}" if run.lanes else ""
     yield f"Time to reply{lanes}: median {median(summary.latencies):.2f} s, longest {max(summary.latencies):.2f} s."
     if run.timeout:
         edges = [run.timeout / 9, run.timeout / 3, 2 * run.timeout / 3, run.timeout]
@@ -239,10 +240,6 @@ def _against(last: Record | None, record: Record) -> Iterator[Block]:
     if worse := [row for row in diff.rows() if row["movement"] == "worse"]:
         yield Items([(str(row["requirement"]), f"was {row['base']}, is {row['candidate']}") for row in worse])
     yield diff.conclusion()
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _percent(bound: float) -> str:

@@ -63,6 +63,6 @@ class Arrivals:
 
     @cached_property
     def _turns(self) -> pa.Table:
-        batches = self._scores["batch"].unique().to_pylist() or [0]
+        batches = self._scores["batch"].unique().to_pylist()
         bounds = {"first": min(batches), "last": max(batches), "batches": ",".join(map(str, batches))}
         return self._tables.query(_TURNS, bounds)
