@@ -2,12 +2,14 @@
 
 import pytest
 from google.protobuf.message import DecodeError
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValueList
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanjudge_collector.otlp import decode_protobuf
 from spanjudge_storage.errors import SpanjudgeError
+from spanjudge_storage.telemetry import Event
 
 
 def field(number, *parts):
@@ -69,6 +71,39 @@ VALUES = st.recursive(st.sampled_from([AnyValue(**each).SerializeToString() for 
 def test_any_valid_encoding_reads_as_protobuf_reads_it(pairs):
     theirs = read(KeyValueList.FromString(b"".join(field(1, pair) for pair in pairs)))
     assert repr(attributes(*pairs)) == repr(theirs)
+
+
+def timed(ns):
+    return b"\x09" + ns.to_bytes(8, "little")
+
+
+def events_of(*spans):
+    listed = (field(2, field(1, b"t" * 16), field(2, b"s" * 8), *(field(11, each) for each in own)) for own in spans)
+    return [span.events for span in decode_protobuf("traces", field(1, field(2, *listed))).spans]
+
+
+TIMES, NAMES = st.sampled_from([1, 2, 2**64 - 1]).map(timed), st.sampled_from([field(2, b"a"), field(2, b"b")])
+PAIRS = pairs_of(VALUES).map(lambda pairs: b"".join(field(3, pair) for pair in pairs[:3]))
+USUAL = st.tuples(TIMES, NAMES, PAIRS, st.sampled_from([b"", b"\x20\x00"])).map(b"".join)
+ODD = st.lists(TIMES | NAMES | PAIRS | st.sampled_from([b"\x20\x03", UNKNOWN]), max_size=4).map(b"".join)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.lists(USUAL, max_size=3) | st.lists(USUAL | ODD, max_size=3), max_size=3))
+@example([[timed(1) + field(2, b"a") + field(2, b"b"), timed(1) + field(3, field(1, b"k"))]])
+def test_events_read_as_protobuf_reads_them(spans):
+    def theirs(wire):
+        event = Span.Event.FromString(wire)
+        pairs = read(KeyValueList(values=event.attributes))
+        return Event(event.name, event.time_unix_nano, pairs, event.dropped_attributes_count)
+
+    assert repr(list(map(list, events_of(*spans)))) == repr([list(map(theirs, own)) for own in spans])
+
+
+@pytest.mark.parametrize("cut", [timed(1)[:-1], timed(1) + b"\x12\x04a", timed(1) + field(2, b"a") + field(3, b"\0")])
+def test_a_broken_event_does_not_run_into_the_next(cut):
+    with pytest.raises(SpanjudgeError, match="cut off"):
+        events_of([cut, timed(2) + field(2, b"b")])
 
 
 def test_a_value_that_is_cut_off_does_not_run_into_the_next():

@@ -9,9 +9,9 @@ import msgspec
 from spanjudge_collector.otlp import json_shape as shape
 from spanjudge_collector.otlp.ids import from_text
 from spanjudge_collector.otlp.values import MAX_DEPTH, TOO_DEEP, Signal, double, lenient_json
-from spanjudge_collector.otlp.walking import Walker
+from spanjudge_collector.otlp.walking import Walker, checked_time
 from spanjudge_storage.errors import SpanjudgeError, TooLarge
-from spanjudge_storage.telemetry import Attributes, Telemetry
+from spanjudge_storage.telemetry import Attributes, Event, Telemetry
 
 _STRICT = msgspec.json.Decoder(shape.Request, strict=False)
 
@@ -69,7 +69,14 @@ def _loose(tree: Any) -> shape.Request:
 
 
 def _telemetry(request: shape.Request) -> Telemetry:
-    return Walker(from_text, _attributes, _value).telemetry(request.resource_spans, request.resource_logs)
+    return Walker(from_text, _attributes, _value, _events).telemetry(request.resource_spans, request.resource_logs)
+
+
+def _events(events: Iterable[shape.Event]) -> list[Event]:
+    return [
+        Event(each.name, checked_time(each.time_unix_nano), _attributes(each.attributes), each.dropped_attributes_count)
+        for each in events
+    ]
 
 
 def _attributes(pairs: Iterable[shape.Pair], depth: int = 0) -> Attributes:

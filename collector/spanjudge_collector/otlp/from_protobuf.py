@@ -9,6 +9,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from spanjudge_collector.otlp.broken_text import mended
 from spanjudge_collector.otlp.ids import from_bytes
+from spanjudge_collector.otlp.protobuf_events import Events
 from spanjudge_collector.otlp.protobuf_values import MESSAGES, Values
 from spanjudge_collector.otlp.values import Signal
 from spanjudge_collector.otlp.walking import Walker
@@ -34,8 +35,8 @@ def decode_protobuf(signal: Signal, body: bytes) -> Telemetry:
 
 
 def _telemetry(signal: Signal, body: bytes) -> Telemetry:
-    request, values = MESSAGES[_REQUESTS[signal]].FromString(body), Values()
-    walker = Walker(from_bytes, values.attributes, values.value)
+    request, values, events = MESSAGES[_REQUESTS[signal]].FromString(body), Values(), Events()
+    walker = Walker(from_bytes, values.attributes, values.value, events.listed)
     if signal == "traces":
         resources = request.resource_spans
         _expect(signal, (scope.spans for each in resources for scope in each.scope_spans))
@@ -44,6 +45,7 @@ def _telemetry(signal: Signal, body: bytes) -> Telemetry:
         resources = request.resource_logs
         _expect(signal, (scope.log_records for each in resources for scope in each.scope_logs))
         telemetry = walker.telemetry(resource_logs=resources)
+    events.fill(values)
     values.fill()
     return telemetry
 

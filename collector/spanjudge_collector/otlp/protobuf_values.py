@@ -21,9 +21,9 @@ from spanjudge_storage.telemetry import Attributes
 
 def _gathering(message: Declaration) -> None:
     for field in message.field:
-        if field.type_name.endswith((".KeyValue", ".AnyValue")):
+        if field.type_name.endswith((".KeyValue", ".AnyValue", ".Event")):
             as_bytes(field)
-        if message.name in ("KeyValue", "AnyValue"):
+        if message.name in ("KeyValue", "AnyValue", "Event"):
             field.label = Field.LABEL_REPEATED
             field.ClearField("oneof_index")
     if message.name == "AnyValue":
@@ -31,7 +31,7 @@ def _gathering(message: Declaration) -> None:
 
 
 MESSAGES = redeclared(_gathering)
-"""OTLP's messages, in which each attribute and each log body is bytes for `Values` to read."""
+"""OTLP's messages, in which each attribute, event and log body is bytes that are yet to be read."""
 
 # The first byte of an encoded value tells its kind.
 _STRING, _BOOL, _INT, _DOUBLE, _ARRAY, _KVLIST, _BYTES = b"\x0a\x10\x18\x21\x2a\x32\x3a"
@@ -50,6 +50,12 @@ class Values:
         # A slice is a list, which is quicker to walk than the repeated field itself.
         self._dicts.append((found, pairs[:]))
         return found
+
+    def each_of(self, groups: Iterable[list[bytes]]) -> list[Attributes]:
+        """As `attributes`, for many lists of pairs."""
+        added: list[tuple[Attributes, list[bytes]]] = [({}, pairs) for pairs in groups]
+        self._dicts += added
+        return [found for found, _ in added]
 
     def value(self, wire: bytes) -> Any:
         return next(self._values([wire])) if wire else None

@@ -14,12 +14,13 @@ Field = descriptor_pb2.FieldDescriptorProto
 
 
 def redeclared(change: Callable[[Declaration], None]) -> dict[str, Any]:
-    """The classes of the top-level messages by name, after `change` has had each message's declaration."""
+    """The classes of the messages by name, after `change` has had each message's declaration."""
     pool, names = descriptor_pool.DescriptorPool(), {}
     for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2):
         file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
         for top in file.message_type:
             names[top.name] = f"{file.package}.{top.name}"
+            names |= {each.name: f"{names[top.name]}.{each.name}" for each in top.nested_type}
             for message in (top, *top.nested_type):
                 change(message)
         pool.Add(file)

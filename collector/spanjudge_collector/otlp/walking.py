@@ -20,6 +20,7 @@ class Walker:
     id: Callable[[Any, int], str | None]
     attributes: Callable[[Any], Attributes]
     value: Callable[[Any], Any]
+    events: Callable[[Any], list[Event]]
 
     def telemetry(self, resource_spans: Sequence[Any] = (), resource_logs: Sequence[Any] = ()) -> Telemetry:
         telemetry = Telemetry()
@@ -51,7 +52,7 @@ class Walker:
     def _span(self, span: Any, origin: Origin) -> Span:
         status, events, links, id_of = span.status, span.events, span.links, self.id
         start, end = span.start_time_unix_nano, span.end_time_unix_nano
-        _time(start | end)
+        checked_time(start | end)
         return Span(
             required(id_of(span.trace_id, TRACE_BYTES), "trace"),
             required(id_of(span.span_id, SPAN_BYTES), "span"),
@@ -69,16 +70,9 @@ class Walker:
             span.dropped_attributes_count,
             span.dropped_events_count,
             span.dropped_links_count,
-            self._events(events[:]) if events else (),
+            self.events(events) if events else (),
             [self._link(link) for link in links] if links else (),
         )
-
-    def _events(self, events: Sequence[Any]) -> list[Event]:
-        attributes = self.attributes
-        return [
-            Event(each.name, _time(each.time_unix_nano), attributes(each.attributes), each.dropped_attributes_count)
-            for each in events
-        ]
 
     def _link(self, link: Any) -> Link:
         trace_id, span_id = self._context(link)
@@ -89,8 +83,8 @@ class Walker:
         return LogRecord(
             *self._context(record),
             record.event_name,
-            _time(record.time_unix_nano),
-            _time(record.observed_time_unix_nano),
+            checked_time(record.time_unix_nano),
+            checked_time(record.observed_time_unix_nano),
             self.value(record.body),
             self.attributes(record.attributes),
             origin,
@@ -117,7 +111,7 @@ def _within_limit(resources: Sequence[Any], scopes: str, records: str) -> None:
         raise TooLarge(f"a request may hold at most {MAX_RECORDS:,} records")
 
 
-def _time(ns: int) -> int:
+def checked_time(ns: int) -> int:
     if ns >> 64:
         raise ValueError("a time does not fit in 64 bits")
     return ns
