@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
-from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -100,15 +99,14 @@ def unpack(packed: Packed) -> Telemetry:
 
 
 class _Texts:
-    """The texts of one request. Neighbouring records mostly share theirs, so the last of each kind is remembered."""
+    """The texts of one request. Records mostly share theirs, and each is encoded once."""
 
     def __init__(self, standing_names: frozenset[str]) -> None:
         self._standing_names = standing_names
         self.by_id: dict[int, bytes] = {}
         self._origin: Origin | None = None
         self._origin_columns: tuple[str | None, int] = (None, 0)
-        self._standing: list[tuple[str, str | int]] = []
-        self._standing_id = 0
+        self._standing: dict[tuple[tuple[str, str | int], ...], int] = {}
 
     def origin(self, origin: Origin) -> tuple[str | None, int]:
         if origin is not self._origin:
@@ -123,14 +121,13 @@ class _Texts:
         own = attributes.copy()
         standing = {name: own.pop(name) for name in sorted(names)}
         # Only text is compared by value, since Python takes 1, 1.0 and True for equal.
-        likeness = [(name, value if type(value) is str else id(value)) for name, value in standing.items()]
-        if likeness != self._standing:
+        likeness = tuple([(name, value if type(value) is str else id(value)) for name, value in standing.items()])
+        if (key := self._standing.get(likeness)) is None:
             try:
-                self._standing_id = self._add(orjson.dumps(standing)[1:-1])
+                key = self._standing[likeness] = self._add(orjson.dumps(standing)[1:-1])
             except TypeError:
                 return attributes, None
-            self._standing = likeness
-        return own, self._standing_id
+        return own, key
 
     def _add(self, text: bytes) -> int:
         key = int.from_bytes(blake2b(text, digest_size=8).digest(), signed=True)
@@ -143,8 +140,8 @@ def _span_row(span: Span, texts: _Texts) -> tuple[Any, ...]:
     exact: list[list[Any]] = []
     own = _json(attributes, ["attributes"], exact)[1:-1]
     extra = None
-    if any(values := _extra_values(span)) or exact:
-        extra = _dumps(dict(compress(zip(_EXTRA, values, strict=True), values)), exact)
+    if any(_extra_values(span)) or exact:
+        extra = _dumps({name: value for name in _EXTRA if (value := getattr(span, name))}, exact)
     service, origin = texts.origin(span.origin)
     return (
         span.trace_id,
