@@ -4,9 +4,12 @@ import json
 
 import msgspec
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from spanjudge_collector import dialects
 from spanjudge_collector.dialects import messages
+from spanjudge_collector.dialects.message_events import CHOICE, ROLES, MessageEvents, prompt_in, reply_in
 from spanjudge_collector.dialects.plain_messages import plain_messages
 from spanjudge_collector.rebuild.settings import RebuildSettings
 from spanjudge_storage.errors import SpanjudgeError
@@ -313,6 +316,44 @@ def test_the_fast_reader_finds_what_the_general_one_does(monkeypatch):
     assert len(quick) > 100
     for value, found in quick:
         assert msgspec.json.encode(messages.messages(value, "user")) == msgspec.json.encode(found)
+
+
+TEXTS = st.sampled_from(["Hi.", "", "Observation: 3", "[REDACTED]", "[P1] says so", '{"a": 1}', "[{", "[]"])
+USES = st.fixed_dictionaries(
+    {"toolUseId": st.sampled_from(["c", ""]), "name": st.sampled_from(["look", ""])},
+    optional={"input": st.sampled_from([{"id": 1}, "{}", None]), "type": st.just("tool_use")},
+)
+OUTCOMES = st.fixed_dictionaries(
+    {
+        "toolUseId": st.sampled_from(["c", ""]),
+        "content": st.lists(st.builds(dict, text=TEXTS) | st.just({"json": {"isError": True, "a": 1}}), max_size=2),
+    },
+    optional={"status": st.sampled_from(["success", "error", "failed"])},
+)
+BLOCKS = st.one_of(
+    st.builds(dict, text=TEXTS),
+    st.builds(dict, toolUse=USES),
+    st.builds(dict, toolResult=OUTCOMES),
+    st.fixed_dictionaries({}, optional={"text": TEXTS | st.none(), "toolUse": USES, "image": st.just({})}),
+)
+CONTENTS = TEXTS | st.lists(BLOCKS, min_size=1, max_size=2).map(json.dumps)
+EVENTS = st.one_of(
+    st.builds(event, st.sampled_from([*ROLES]), st.fixed_dictionaries({"content": CONTENTS}, optional={"id": TEXTS})),
+    st.builds(event, st.just(CHOICE), st.fixed_dictionaries({"message": CONTENTS}, optional={"finish_reason": TEXTS})),
+)
+
+
+@settings(max_examples=1000)
+@given(st.lists(EVENTS, min_size=1, max_size=2))
+def test_the_fast_reader_finds_in_events_what_the_general_one_does(events):
+    if quick := plain_messages(MessageEvents(events)):
+        general = messages.messages(MessageEvents(events).value(), "user")
+        assert msgspec.json.encode(quick) == msgspec.json.encode(general)
+
+
+def test_the_fast_reader_takes_the_messages_of_strands():
+    spans = [each for each in captures.load("strands/multi-turn").spans if each.name == "chat"]
+    assert spans and all(plain_messages(side(each.events)) for each in spans for side in (prompt_in, reply_in))
 
 
 def test_content_that_aws_moves_to_a_log_record():

@@ -4,14 +4,14 @@ Pydantic AI, Microsoft's Agent Framework, Semantic Kernel, AutoGen, Koog and Ver
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from spanjudge_collector.dialects import crewai
 from spanjudge_collector.dialects.flattened import Flattened
+from spanjudge_collector.dialects.message_events import prompt_in, reply_in
 from spanjudge_collector.dialects.names import Names
 from spanjudge_collector.dialects.quirks import MENDS
 from spanjudge_collector.dialects.reading import OTHER, UNNAMED, Kind, Reading
-from spanjudge_collector.dialects.values import is_withheld, mapping, parsed, text
+from spanjudge_collector.dialects.values import mapping, parsed, text
 from spanjudge_storage.telemetry import Attributes, Event, Span
 
 OPERATION = "gen_ai.operation.name"
@@ -71,9 +71,7 @@ _KINDS: dict[str, Kind] = {
     "plan": "plan",
 }
 _UNMISTAKABLE = ("invoke_agent", "invoke_workflow", "execute_tool")
-_MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-_SERIALISED = "gen_ai.event.content"
-_DETAILS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
+_DETAILS = {"gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion"}
 _SIGNS_OF_A_STEP = ("gen_ai.tool.name", "gen_ai.tool.call.id", "gen_ai.output.messages", "gen_ai.usage.input_tokens")
 
 
@@ -137,45 +135,11 @@ def read_as(kind: Kind, span: Span, events: Sequence[Event], names: Names) -> Re
 
 
 def _add_older_content(reading: Reading, attributes: Attributes, events: Sequence[Event]) -> None:
-    """Up to version 1.36 each message was an event. Some emitters number them as attributes instead."""
+    """Each message is an event. Some emitters list those in an attribute, or number them as attributes instead."""
     if "events" in attributes and type(listed := parsed(attributes["events"])) is list:
         events = [*events, *(Event(text(body.get("event.name")) or "", 0, body) for body in map(mapping, listed))]
-    prompt, choices = [], []
-    for event in events:
-        body = event.attributes
-        if _SERIALISED in body:
-            body = mapping(body[_SERIALISED]) or body
-        if event.name in _MESSAGE_EVENTS:
-            prompt.append(_message(body, _MESSAGE_EVENTS[event.name]))
-        elif event.name == "gen_ai.choice" and not _is_elided(body):
-            choices.append(_choice(body))
     numbered = reading.kind == "model"
     if reading.input is None:
-        reading.input = prompt or (Flattened(attributes, "gen_ai.prompt.") if numbered else None)
+        reading.input = prompt_in(events) or (Flattened(attributes, "gen_ai.prompt.") if numbered else None)
     if reading.output is None:
-        reading.output = choices or (Flattened(attributes, "gen_ai.completion.") if numbered else None)
-
-
-def _message(body: dict[str, Any], role: str) -> dict[str, Any]:
-    inner = body.get("content")
-    if type(inner) is dict and "parts" in inner:
-        return {**inner, "role": role}
-    # With content capture off the events still come, without their text.
-    if inner is None and not body.get("tool_calls") and role != "tool":
-        return {"role": role, "parts": [{"type": "text"}]}
-    return {**body, "role": role}
-
-
-def _is_elided(choice: dict[str, Any]) -> bool:
-    """A placeholder for the whole message hides its calls along with its text."""
-    return is_withheld(text(choice.get("message", choice.get("content"))) or "")
-
-
-def _choice(body: dict[str, Any]) -> dict[str, Any]:
-    said = body.get("message")
-    fields = said if type(said) is dict else {"content": body.get("content") if said is None else said}
-    if calls := fields.get("tool_calls") or body.get("tool_calls"):
-        fields = {**fields, "tool_calls": calls}
-    choice = _message(fields, "assistant")
-    choice["finish_reason"] = body.get("finish_reason")
-    return choice
+        reading.output = reply_in(events) or (Flattened(attributes, "gen_ai.completion.") if numbered else None)

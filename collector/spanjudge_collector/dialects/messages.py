@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from spanjudge_collector.dialects.flattened import Flattened
+from spanjudge_collector.dialects.message_events import MessageEvents
 from spanjudge_collector.dialects.parts import add_call, add_part, add_reasoning, add_result, add_text
 from spanjudge_collector.dialects.plain_messages import plain_messages
 from spanjudge_collector.dialects.reading import UNNAMED, Message
@@ -44,7 +45,7 @@ def messages(value: Any, role: str) -> list[Message] | None:
         value = value.value()
     if quick := plain_messages(value):
         return quick
-    value = parsed(value)
+    value = value.value() if type(value) is MessageEvents else parsed(value)
     if type(value) is str and (is_withheld(value) or is_broken_json(value)):
         return None
     found: list[Message] = []

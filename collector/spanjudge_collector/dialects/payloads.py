@@ -101,8 +101,8 @@ def _bare(value: Any) -> Result:
 def _opened(value: Any, found: Result) -> Any:
     """What one envelope holds, or `value` itself when it is none. Notes on `found` what the envelope says."""
     if type(value) is list:
-        if value and all(_is_text_block(block) for block in value):
-            return "\n".join(block["text"] for block in value)
+        if value and all(map(_is_text_block, value)):
+            return "\n".join([block["text"] for block in value])
         return value[0]["json"] if len(value) == 1 and type(value[0]) is dict and [*value[0]] == ["json"] else value
     if type(value) is not dict:
         return value

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from spanjudge_collector.dialects import openai_agents, openlit
+from spanjudge_collector.dialects.message_events import MessageEvents
 from spanjudge_collector.dialects.reading import Reading
 from spanjudge_collector.dialects.usage import include_cache
 from spanjudge_storage.telemetry import Span
@@ -14,6 +15,8 @@ def _workflow_named_as_agent(reading: Reading, _: Span) -> None:
 
 
 def _text_lost_beside_calls(reading: Reading, _: Span) -> None:
+    if type(reading.output) is MessageEvents:
+        reading.output = reading.output.value()
     for choice in reading.output if type(reading.output) is list else ():
         if type(choice) is dict and choice.get("tool_calls") and not choice.get("content"):
             choice["content"] = [{"type": "text"}]

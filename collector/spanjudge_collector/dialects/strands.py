@@ -34,7 +34,8 @@ def _add_payload(reading: Reading, event: Event) -> None:
         reading.input = fields.get("content")
     elif event.name == "gen_ai.choice":
         reading.output = fields.get("message")
-    for message in messages(fields.get("gen_ai.input.messages") or fields.get("gen_ai.output.messages"), "tool") or ():
+    sent = fields.get("gen_ai.input.messages") or fields.get("gen_ai.output.messages")
+    for message in (sent and messages(sent, "tool")) or ():
         if message.calls:
             reading.input = message.calls[0].arguments
         elif message.results:

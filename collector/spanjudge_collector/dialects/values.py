@@ -19,6 +19,8 @@ _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _OPENERS = frozenset('[{"')
+_BRACKETED_TEXT = re.compile(r'\[[^\s\[\]{"\d\-tfnNI]')
+"""Such as a citation. No JSON value begins so."""
 _JSON_START = re.compile(r'\s*(?:\[\s*)*\{\s*"')
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
 _REDACTION = r"__REDACTED__|[\[<](?:REDACTED|[Rr]edacted)[^\]>]{0,40}[\]>]|\[Scrubbed due to [^\]]{0,80}\]"
@@ -73,7 +75,8 @@ def parsed(value: Any) -> Any:
     try:
         return _decode(value)
     except msgspec.DecodeError, RecursionError:
-        pass
+        if _BRACKETED_TEXT.match(value):
+            return value
     # Python writes NaN, and JavaScript cuts strings between the halves of a surrogate pair.
     try:
         lenient = json.loads(value, strict=False, parse_constant=str)
@@ -115,7 +118,10 @@ def canonical(value: Any) -> Json:
 
 def is_withheld(value: str) -> bool:
     """Whether the text is a placeholder for content, or ends in a note that the rest was cut."""
-    return value[-1:] in _MARK_ENDINGS and bool(_REDACTED.fullmatch(value) or _CUT.search(value[-120:]))
+    if value[-1:] not in _MARK_ENDINGS:
+        return False
+    end = value[-120:]
+    return bool(_REDACTED.fullmatch(value) or (("truncated" in end or "TRUNCATED" in end) and _CUT.search(end)))
 
 
 def is_plain_text(value: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from spanjudge_collector.dialects.flattened import Flattened
+from spanjudge_collector.dialects.message_events import MessageEvents
 from spanjudge_collector.dialects.messages import messages
 from spanjudge_collector.dialects.reading import Message, Reading
 from spanjudge_collector.dialects.values import as_json
@@ -112,6 +113,9 @@ def _may_open_with_mark(content: Any) -> bool:
         return JUDGE_MARK in content
     if type(content) is Flattened:
         return any(type(value) is str and JUDGE_MARK in value for value in content.attributes.values())
+    if type(content) is MessageEvents:
+        opening = content.events[0].attributes
+        return _may_open_with_mark(opening.get("content") if len(opening) == 1 and "content" in opening else [opening])
     if type(content) is dict:
         content = [value[:1] if type(value) is list else value for value in content.values()]
     elif type(content) is list:
