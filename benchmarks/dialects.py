@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Times `spanjudge serve` on each framework's captures, multiplied under fresh ids, against the seeded workload.
 
-    dialects.py [--megabytes 200] [--repeats 2] [--only NAME] [--json]
+    dialects.py [--megabytes 200] [--repeats 3] [--only NAME] [--json]
 
 As in ingest.py, requests of 512 records go over four connections, until every interaction is rebuilt and scored. Each
-copy also gets words of its own, so that only what a real agent repeats, such as its tools, is repeated. Prints one JSON
-line for each framework, and exits 1 if an answer is wrong or one takes over twice the workload's time or CPU per byte.
+copy also gets words of its own, so that only what a real agent repeats, such as its tools, is repeated. Each framework
+takes turns with the workload, since a machine's speed drifts, and the best run of each counts. Prints one JSON line for
+each framework, and exits 1 if an answer is wrong or one takes over twice the workload's time or CPU per byte.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import batched, cycle
+from itertools import batched
 from pathlib import Path
 
 import ingest
@@ -81,18 +82,25 @@ def copy_of(text, number):
     return Telemetry(spans, logs)
 
 
+def full_batch(records):
+    """Taken off the front, once there are enough. As in the workload, a batch may end in the middle of a trace."""
+    return [records.pop(0) for _ in range(BATCH)] if len(records) >= BATCH else []
+
+
 def captured(folder, size, encode):
     """Requests of about `size` bytes in all, and how many interactions and tool calls they hold."""
     truths = [json.loads(file.read_bytes()) for file in folder.glob("*.truth.json")]
     text, requests = marked(folder, truths), []
     first = copy_of(text, 0)
     copies = max(size // sum(len(body) for _, body in encode(first)), 1)
-    for numbers in batched(range(copies), max(BATCH // len(first.spans), 1), strict=False):
-        together = joined(copy_of(text, number) for number in numbers)
-        for records, originals in ((together.spans, first.spans), (together.logs, first.logs)):
-            for record, original in zip(records, cycle(originals)):
-                record.origin = original.origin
-        requests += encode(together)
+    spans, logs = [], []
+    for number in range(copies):
+        copy = copy_of(text, number)
+        for record, original in zip((*copy.spans, *copy.logs), (*first.spans, *first.logs), strict=True):
+            record.origin = original.origin
+        spans, logs = spans + copy.spans, logs + copy.logs
+        requests += encode(Telemetry(full_batch(spans), full_batch(logs)))
+    requests += encode(Telemetry(spans, logs))
     turns = [each for truth in truths for each in truth["interactions"]]
     return requests, [copies * len(turns), copies * sum(len(each["tool_calls"]) for each in turns)]
 
@@ -116,29 +124,37 @@ def served(requests, expected, as_json):
             return *took, scores == 2 * expected[0] and server.sql(COUNTS) == [expected]
 
 
-def measure(name, requests, expected, args):
-    seconds, cpu, right = zip(*(served(requests, expected, args.json) for _ in range(args.repeats)), strict=True)
+def best(runs, requests):
+    """Nanoseconds a byte: of time, and of CPU."""
     size = sum(len(body) for _, body in requests)
-    figures = {"ns_per_byte": round(min(seconds) / size * 1e9, 1), "cpu_ns_per_byte": round(min(cpu) / size * 1e9, 1)}
-    return {"producer": name, "bytes": size, **figures, "right": all(right)}
+    return [min(run[column] for run in runs) / size * 1e9 for column in (0, 1)]
+
+
+def measure(load, base, args):
+    pairs = [(served(*base, args.json), served(*load, args.json)) for _ in range(args.repeats)]
+    base_runs, runs = zip(*pairs, strict=True)
+    (base_time, base_cpu), (taken, cpu) = best(base_runs, base[0]), best(runs, load[0])
+    return {
+        "ns_per_byte": round(taken, 1),
+        "cpu_ns_per_byte": round(cpu, 1),
+        "times_the_workload": round(taken / base_time, 2),
+        "cpu_times_the_workload": round(cpu / base_cpu, 2),
+        "right": all(right for *_, right in (*base_runs, *runs)),
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--megabytes", type=float, default=200)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", default="", help="a regular expression for the frameworks' folder names")
     parser.add_argument("--json", action="store_true", help="OTLP JSON, as the captures are kept, and not protobuf")
     args = parser.parse_args()
     size, encode = int(args.megabytes * 1e6), encode_json if args.json else encode_protobuf
-    base = measure("workload", *seeded(size, args.json), args)
-    print(json.dumps(base), flush=True)
-    good = base["right"]
+    base, good = seeded(size, args.json), True
     for folder in sorted(each for each in CAPTURES.iterdir() if each.is_dir() and re.search(args.only, each.name)):
-        row = measure(folder.name, *captured(folder, size, encode), args)
-        row["times_the_workload"] = round(row["ns_per_byte"] / base["ns_per_byte"], 2)
-        row["cpu_times_the_workload"] = round(row["cpu_ns_per_byte"] / base["cpu_ns_per_byte"], 2)
-        print(json.dumps(row), flush=True)
+        row = measure(captured(folder, size, encode), base, args)
+        print(json.dumps({"producer": folder.name, **row}), flush=True)
         good &= row["right"] and max(row["times_the_workload"], row["cpu_times_the_workload"]) <= SLOWEST_RATIO
     return not good
 
