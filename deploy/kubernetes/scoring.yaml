@@ -21,7 +21,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: score
-              image: registry.example.com/spanjudge:0.1.1
+              image: registry.example.com/spanjudge:0.1.2
               # 100 and 101 are findings about the agents; the job itself went well.
               command: [sh, -c, 'spanjudge "$@"; code=$?; [ $code = 100 ] || [ $code = 101 ] || exit $code', --]
               args: [score, "s3://my-bucket/lake", --config, /etc/spanjudge/spanjudge.toml]

@@ -56,7 +56,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: spanjudge
-          image: registry.example.com/spanjudge:0.1.1
+          image: registry.example.com/spanjudge:0.1.2
           args: [serve, --host, 0.0.0.0, --config, /etc/spanjudge/spanjudge.toml]
           envFrom:
             - secretRef: {name: spanjudge}

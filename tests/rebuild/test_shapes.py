@@ -318,7 +318,20 @@ def test_the_fast_reader_finds_what_the_general_one_does(monkeypatch):
         assert msgspec.json.encode(messages.messages(value, "user")) == msgspec.json.encode(found)
 
 
-TEXTS = st.sampled_from(["Hi.", "", "Observation: 3", "[REDACTED]", "[P1] says so", '{"a": 1}', "[{", "[]"])
+TEXTS = st.sampled_from(
+    [
+        "Hi.",
+        "",
+        "Observation: 3",
+        "[REDACTED]",
+        "[P1] says so",
+        '{"a": 1}',
+        "[{",
+        "[]",
+        '[{"text": "cut',
+        '{"role": "assistant"}',
+    ]
+)
 USES = st.fixed_dictionaries(
     {"toolUseId": st.sampled_from(["c", ""]), "name": st.sampled_from(["look", ""])},
     optional={"input": st.sampled_from([{"id": 1}, "{}", None]), "type": st.just("tool_use")},

@@ -52,12 +52,19 @@ def _message(body: dict[str, Any], role: str) -> dict[str, Any]:
 
 
 def _is_elided(choice: dict[str, Any]) -> bool:
-    """A placeholder for the whole message hides its calls along with its text."""
-    return is_withheld(text(choice.get("message", choice.get("content"))) or "")
+    """A placeholder for the whole message, or no message at all, hides its calls along with its text."""
+    said = choice.get("message", choice.get("content"))
+    if said is None:
+        return not choice.keys() & ("tool_calls", "role")
+    return is_withheld(text(said) or "")
 
 
 def _choice(body: dict[str, Any]) -> dict[str, Any]:
     said = body.get("message")
+    # A span's event could hold no map, so some emitters write the message as JSON.
+    written = mapping(said)
+    if written.get("role") == "assistant" or type(written.get("tool_calls")) is list:
+        said = written
     fields = said if type(said) is dict else {"content": body.get("content") if said is None else said}
     if calls := fields.get("tool_calls") or body.get("tool_calls"):
         fields = {**fields, "tool_calls": calls}

@@ -9,7 +9,15 @@ from spanjudge_collector.dialects.message_events import MessageEvents
 from spanjudge_collector.dialects.parts import add_call, add_part, add_reasoning, add_result, add_text
 from spanjudge_collector.dialects.plain_messages import plain_messages
 from spanjudge_collector.dialects.reading import UNNAMED, Message
-from spanjudge_collector.dialects.values import first_given, is_broken_json, is_withheld, mapping, parsed, text
+from spanjudge_collector.dialects.values import (
+    first_given,
+    is_broken_json,
+    is_cut_envelope,
+    is_withheld,
+    mapping,
+    parsed,
+    text,
+)
 
 _DEEPEST = 8
 _ROLES = {
@@ -30,6 +38,9 @@ _ANSWER_KEYS = ("output", "outputs", "final_output", "final_answer", "answer", "
 _BESIDE_CONTENT = frozenset(
     {"tool_calls", "toolCalls", "invalid_tool_calls", "additional_kwargs", "function_call", "function_call_name"}
 )
+_BLOCK_TYPES = ("text", "input_text", "tool_use", "tool_result", "thinking", "reasoning", "function", "image_url")
+_BLOCK_KEYS = ("text", "toolUse", "toolResult", "reasoningContent", "image")
+_RARER_BLOCK_KEYS = ("document", "video", "audio", "cachePoint", "guardContent")
 _PYTHON_OBJECT = re.compile(r"[A-Z]\w+\((?:\s*\w+=|\)$)|<[\w.]+ object|content=['\"]|[a-z_]+=(?:'[^']*'|None) [a-z_]+=")
 _OBSERVATION = re.compile(r"(?:Call id: \S+\s+)?Observation:")
 
@@ -71,6 +82,7 @@ def reply(value: Any, response_id: str | None = None) -> Message | None:
             whole.text = f"{whole.text}\n{later.text}" if whole.text else later.text
         has_calls = has_calls or bool(later.calls)
         whole.hidden, whole.unread = whole.hidden or later.hidden, whole.unread or later.unread
+        whole.cut = whole.cut or later.cut
         add_reasoning(whole, later.reasoning)
     if type(value) is Flattened and any(call.arguments is None for call in whole.calls):
         # Flattening drops empty arguments, which the provider's own response still has.
@@ -243,8 +255,13 @@ def _parts_of_chat_message(value: dict[str, Any], message: Message) -> Any:
         if "contents" in value:
             return _with_text(value["contents"], content)
         # Blocks that were serialised on their own, as text.
-        if content.startswith("[{") and type(blocks := parsed(content)) is list and all(map(_is_block, blocks)):
-            return blocks
+        if content.startswith(("[{", '{"')):
+            blocks = parsed(content)
+            if type(blocks) is list and (all(map(_is_block, blocks)) or any(map(_is_tool_block, blocks))):
+                return blocks
+            if type(blocks) is str and is_cut_envelope(blocks):
+                message.cut = message.hidden = message.unread = True
+                return []
     return [] if content is None else content
 
 
@@ -258,8 +275,18 @@ def _is_block(block: Any) -> bool:
     if type(block) is not dict:
         return False
     if "type" in block:
-        return block["type"] in ("text", "input_text", "tool_use", "tool_result", "thinking", "function", "image_url")
-    return len(block) == 1 and bool(block.keys() & ("text", "toolUse", "toolResult", "reasoningContent", "image"))
+        return block["type"] in _BLOCK_TYPES
+    if len(block) != 1:
+        return False
+    [(key, held)] = block.items()
+    return key in _BLOCK_KEYS or (key in _RARER_BLOCK_KEYS and type(held) is dict)
+
+
+def _is_tool_block(block: Any) -> bool:
+    """One of these makes blocks of a whole list, so that a block of a new kind cannot hide the call beside it."""
+    if type(block) is not dict:
+        return False
+    return block.keys() in ({"toolUse"}, {"toolResult"}) or (block.get("type") == "tool_use" and "input" in block)
 
 
 def _add_listed_calls(value: dict[str, Any], message: Message) -> None:

@@ -11,6 +11,7 @@ from spanjudge_collector.dialects.values import (
     canonical,
     has_placeholder,
     is_broken_json,
+    is_cut_envelope,
     is_plain_text,
     is_withheld,
     literal,
@@ -94,7 +95,10 @@ def _bare(value: Any) -> Result:
         inner = parsed(opened) if type(opened) is not str or opened[:1] in "[{" else opened
     if value is not None:
         said = value if type(value) is str else value.decode(errors="replace") if type(value) is bytes else None
-        found.text = as_json(value) if said is None else None if is_withheld(said) else said
+        if said is None:
+            found.text = as_json(value)
+        elif not (is_withheld(said) or is_cut_envelope(said)):
+            found.text = said
     return found
 
 

@@ -100,6 +100,8 @@ def _of_events(events: list[Event]) -> list[Message] | None:
             role, content, finish = ROLES[event.name], body.get("content"), None
         if type(content) is not str or len(body) != 1 + (type(finish) is str):
             return None
+        if content.lstrip()[:1] == "{":
+            return None
         blocks = _decode_blocks(content) if content[:2] == "[{" else [_Block(content)]
         if (message := _of_blocks(role, blocks)) is None:
             return None

@@ -47,6 +47,8 @@ class Message(Struct, gc=False):
     finish_reason: str | None = None
     unread: bool = False
     """It may hold calls that could not be read, such as a part that looks like one and is of no known shape."""
+    cut: bool = False
+    """Its content was cut in the middle of its JSON, so that neither text nor calls can be read."""
 
 
 class Document(Struct, gc=False):
@@ -94,6 +96,8 @@ class Reading(Struct, gc=False):
     """Of the record that ends a stream: how long before it the reply began."""
     partial: bool = False
     """Of a model call: the emitter may have left calls out of the reply."""
+    traces_tools: bool = False
+    """Of a model call: its framework gives a span to every call that it runs."""
     refused: str | None = None
     """Of a run: the unknown tool that its last reply asked for, which is empty when the name is not told."""
     runs_tools: bool = False

@@ -19,7 +19,9 @@ def read(span: Span, events: Sequence[Event]) -> Reading:
     if "event_loop.cycle_id" in span.attributes:
         return OTHER
     reading = genai.read_as(genai.kind_of(span.attributes) or "other", span, events, _NAMES)
-    if reading.kind == "tool":
+    if reading.kind == "model":
+        reading.traces_tools = True
+    elif reading.kind == "tool":
         if str(span.attributes.get("gen_ai.tool.description")).startswith(_ANSWER_TOOL):
             return OTHER
         reading.failed = span.attributes.get("gen_ai.tool.status", span.attributes.get("tool.status")) == "error"

@@ -22,6 +22,10 @@ _OPENERS = frozenset('[{"')
 _BRACKETED_TEXT = re.compile(r'\[[^\s\[\]{"\d\-tfnNI]')
 """Such as a citation. No JSON value begins so."""
 _JSON_START = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_ENVELOPE = re.compile(
+    r'\[\{"(?:text|toolUse|toolResult|reasoningContent|json)":|\[\{"type": ?"(?:text|reasoning|thinking|tool_use)"'
+    r'|\{"role": ?"assistant"|\{"tool_calls":'
+)
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
 _REDACTION = r"__REDACTED__|[\[<](?:REDACTED|[Rr]edacted)[^\]>]{0,40}[\]>]|\[Scrubbed due to [^\]]{0,80}\]"
 _REDACTED = re.compile(rf"{_REDACTION}|REDACTED|HIDDEN:non-empty|<elided>|<not specified>|\*{{3,}}")
@@ -131,6 +135,17 @@ def is_plain_text(value: Any) -> bool:
 
 def has_placeholder(value: Json) -> bool:
     return ("[" in value or "<" in value or "REDACTED" in value) and _REDACTED_MEMBER.search(value) is not None
+
+
+def is_cut_envelope(value: str) -> bool:
+    """Whether the text is the start of a message or of its blocks, as a length limit leaves it, and no one's words."""
+    if not _ENVELOPE.match(value):
+        return False
+    try:
+        json.JSONDecoder(strict=False).raw_decode(value)
+    except ValueError, RecursionError:
+        return True
+    return False
 
 
 def is_broken_json(value: Any) -> bool:

@@ -92,7 +92,7 @@ _CONTENT_SETTINGS = {
     "openllmetry": "Set TRACELOOP_TRACE_CONTENT=true.",
     "vercel": "Leave recordInputs and recordOutputs on in the telemetry settings.",
     "langsmith": "Unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS.",
-    "strands": "Take gen_ai_unredacted_attributes out of OTEL_SEMCONV_STABILITY_OPT_IN.",
+    "strands": "If OTEL_SEMCONV_STABILITY_OPT_IN has gen_ai_unredacted_attributes, take it out.",
     "mastra": "Leave hideInput and hideOutput off in tracingOptions, and raise serializationOptions' limits.",
     "agent_framework": "Set ENABLE_SENSITIVE_DATA=true.",
     "semantic_kernel": "Set SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true, and export logs.",

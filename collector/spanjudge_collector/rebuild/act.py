@@ -32,6 +32,8 @@ class Act(Struct, eq=False):
             step.result = result.text
         if self.node is None:
             step.executed, step.failed = True, has_failed(result)
+            if not step.failed and self.asker and self.asker.node and self.asker.node.reading.traces_tools:
+                step.failed = None  # With no span it may have been refused, and the result need not say so.
         elif result.failed and step.executed:
             step.failed = True
         if step.failed and step.error is None:

@@ -39,7 +39,7 @@ def _step_gaps(acts: list[Act]) -> set[Gap]:
         if step.kind == "model":
             if step.cost is None and not step.failed:
                 found.add("no_usage" if step.input_tokens is None or step.output_tokens is None else "no_price")
-            if node and node.reply is None and is_broken_json(parsed(node.reading.output)):
+            if node and (node.reply.cut if node.reply else is_broken_json(parsed(node.reading.output))):
                 found.add("cut_content")
         elif step.kind == "tool":
             if step.arguments is None:

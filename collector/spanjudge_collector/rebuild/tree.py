@@ -1,6 +1,7 @@
 """One trace's spans as branches of nodes, and what the trace's shape shows to be missing."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from spanjudge_collector import dialects
@@ -11,6 +12,7 @@ from spanjudge_storage.telemetry import Event, Span
 
 _RECEIVING_KINDS = (2, 5)
 """Server and consumer spans, whose parent is remote whether or not a flag says so."""
+_DROPPED = attrgetter("dropped_attributes")
 _Pending = tuple[Span, Node | None, Branch | None, dict[str, Any]]
 
 
@@ -69,7 +71,9 @@ class TreeReader:
                     branch.gaps.add("missing_spans")
             elif branch is None and (names := self._inherited.intersection(span.attributes)):
                 above = {**above, **{name: span.attributes[name] for name in names}}
-            if span.dropped_attributes or (span.dropped_events and reading.kind != "other"):
+            if span.dropped_attributes or (
+                reading.kind != "other" and (span.dropped_events or (span.events and any(map(_DROPPED, span.events))))
+            ):
                 if branch is None:
                     dropped_outside = True
                 else:
