@@ -1,10 +1,11 @@
 """Telemetry as rows of `internal.spans`, `internal.logs` and `internal.texts`, and back without loss."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -62,7 +63,9 @@ class Packed(NamedTuple):
     def holds_bytes(self) -> bool:
         """Whether any value is bytes, which the columns show only as base64."""
         columns = (self.spans["extra"], self.logs["content"], self.texts["text"])
-        return any(pc.any(pc.match_substring_regex(column, r'\["bytes",')).as_py() for column in columns)
+        # `exact` is the last member, and a list of lists.
+        inexact = (column.filter(pc.ends_with(column, "]]}")) for column in columns)
+        return any(pc.any(pc.match_substring(column, '["bytes",')).as_py() for column in inexact)
 
 
 def pack(telemetry: Telemetry, standing: frozenset[str] = frozenset()) -> Packed:
@@ -73,8 +76,11 @@ def pack(telemetry: Telemetry, standing: frozenset[str] = frozenset()) -> Packed
     return Packed(from_tuples(SPANS, spans), from_tuples(LOGS, logs), from_tuples(TEXTS, list(texts.by_id.items())))
 
 
-def unpack(packed: Packed) -> Telemetry:
-    """The records again, in the rows' order. Records that share a text share its values, so do not change them."""
+def unpack(packed: Packed, needs_events: Callable[[Span], bool] = lambda _: True) -> Telemetry:
+    """The records again, in the rows' order. Records that share a text share its values, so do not change them.
+
+    A span for which `needs_events` is false may come without its events.
+    """
     texts = dict(zip(packed.texts["id"].to_pylist(), packed.texts["text"].to_pylist(), strict=True))
     origin = lru_cache(maxsize=None)(lambda key: Origin(**_loads(texts[key])))
     standing = lru_cache(maxsize=None)(lambda key: orjson.loads(f"{{{texts[key]}}}"))
@@ -86,7 +92,7 @@ def unpack(packed: Packed) -> Telemetry:
         if shared is not None:
             attributes.update(standing(shared))
         span = Span(trace_id, span_id, parent, name, start, end, attributes, origin(source), kind, status, "", flags)
-        if extra:
+        if extra and (needs_events(span) or not _holds_only_events(extra)):
             _add_extra(span, extra)
         telemetry.spans.append(span)
     names = "trace_id traced span_id event_name origin content shared"
@@ -139,9 +145,8 @@ def _span_row(span: Span, texts: _Texts) -> tuple[Any, ...]:
     attributes, shared = texts.split(span.attributes)
     exact: list[list[Any]] = []
     own = _json(attributes, ["attributes"], exact)[1:-1]
-    extra = None
-    if any(_extra_values(span)) or exact:
-        extra = _dumps({name: value for name in _EXTRA if (value := getattr(span, name))}, exact)
+    rare = _extra_values(span)
+    extra = _extra_of(rare, exact) if any(rare) or exact else None
     service, origin = texts.origin(span.origin)
     return (
         span.trace_id,
@@ -160,6 +165,23 @@ def _span_row(span: Span, texts: _Texts) -> tuple[Any, ...]:
         shared,
         extra,
     )
+
+
+def _extra_of(values: tuple[Any, ...], exact: list[list[Any]]) -> bytes:
+    fields = dict(compress(zip(_EXTRA, values, strict=True), values))
+    if events := fields.get("events"):
+        fields["events"] = [
+            each
+            if each.dropped_attributes
+            else {"name": each.name, "time_ns": each.time_ns, "attributes": each.attributes}
+            for each in events
+        ]
+    return _dumps(fields, exact)
+
+
+def _holds_only_events(extra: bytes) -> bool:
+    """Members are in the order of `_Extra`. `exact` comes last, and is a list of lists."""
+    return extra.startswith(b'{"events":') and b'],"links":' not in extra and extra.endswith(b"}]}")
 
 
 def _add_extra(span: Span, extra: bytes) -> None:

@@ -4,10 +4,13 @@ import json
 
 import pytest
 
-from spanjudge_storage.telemetry import Event
+from spanjudge_collector.dialects import needs_events, read
+from spanjudge_collector.dialects.reading import OTHER
+from spanjudge_storage.telemetry import STATUS_ERROR, Event
 from tests.rebuild.spans import agent, chat, encoded, event, one, tool
 
 STRANDS = {"gen_ai.event.start_time": "2027-01-01T00:00:00Z"}
+CYCLE = {"event_loop.cycle_id": "1"}
 LOOK = {"toolUse": {"toolUseId": "c1", "name": "lookup", "input": {}}}
 WIPE = {"toolUse": {"toolUseId": "c2", "name": "wipe", "input": {}}}
 WIPING = {"role": "assistant", "tool_calls": [{"id": "c2", "function": {"name": "wipe", "arguments": "{}"}}]}
@@ -86,3 +89,22 @@ def test_a_call_with_no_span_has_not_surely_succeeded_where_every_run_has_one(ma
     told = {"role": "user", "parts": [{"type": "tool_call_response", "id": "c1", "response": "blocked by policy"}]}
     found = one(root, chat(root, 10, [], asked, more=marks), chat(root, 20, [asked, told], more=marks))
     assert [step.failed for step in found.steps if step.kind == "tool"] == [failed]
+
+
+def test_the_events_of_a_round_of_the_loop_are_not_needed():
+    cycle = replying(None, 0, [WIPE], more=STRANDS | CYCLE)
+    assert not needs_events(cycle)
+    assert read(cycle, (), ()) is OTHER
+
+
+@pytest.mark.parametrize(
+    ("more", "status"),
+    [
+        (STRANDS, 0),
+        (CYCLE, 0),
+        (STRANDS | CYCLE, STATUS_ERROR),
+        (STRANDS | CYCLE | {"openinference.span.kind": "LLM"}, 0),
+    ],
+)
+def test_the_events_of_any_other_span_are_needed(more, status):
+    assert needs_events(replying(None, 0, [WIPE], more=more, status=status))

@@ -2,6 +2,7 @@ from decimal import Decimal
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from spanjudge_storage.telemetry import Event, Link, LogRecord, Origin, Span, Telemetry
 from spanjudge_storage.telemetry_rows import pack, unpack
@@ -21,6 +22,33 @@ def test_rows_give_back_what_came_in(own, resource, of_event, body):
     full.events, full.links = [Event("event", 5, of_event)], [Link("d" * 32, "e" * 16, of_event)]
     sent = Telemetry([plain, full], [LogRecord(None, None, "event", 0, 9, body, own, origin)])
     assert unpack(pack(sent, standing=frozenset({"prompt"}))) == sent
+
+
+@given(attributes, attributes, attributes, values)
+def test_bytes_are_noticed_wherever_they_lie(own, resource, of_event, body):
+    span = Span("a" * 32, "b" * 16, None, "chat", 1, 2, own, Origin(resource), events=[Event("event", 5, of_event)])
+    sent = Telemetry([span], [LogRecord(None, None, "event", 0, 9, body, {}, Origin())])
+    assert pack(sent, standing=frozenset({"prompt"})).holds_bytes == has_bytes([own, resource, of_event, body])
+
+
+def has_bytes(value):
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return isinstance(value, bytes) or any(map(has_bytes, inner))
+
+
+@given(attributes, attributes, st.sampled_from(["", "broke"]), st.booleans())
+def test_passing_over_events_loses_nothing_else(own, of_event, message, is_linked):
+    span = Span("a" * 32, "b" * 16, None, "loop", 1, 2, own, Origin(), status_message=message)
+    span.events, span.links = [Event("event", 5, of_event)], [Link("d" * 32, "e" * 16, {})] if is_linked else ()
+    (found,) = unpack(pack(Telemetry([span])), needs_events=lambda _: False).spans
+    assert found in (span, replace(span, events=()))
+
+
+def test_only_the_events_that_are_not_needed_are_passed_over():
+    events = [Event("whole", 5, {}), Event("cut", 6, {}, dropped_attributes=2)]
+    spans = [Span("a" * 32, name * 16, None, name, 1, 2, {}, Origin(), events=events) for name in "bc"]
+    found = unpack(pack(Telemetry(spans)), needs_events=lambda span: span.name == "b").spans
+    assert [span.events for span in found] == [events, ()]
 
 
 def test_a_standing_attribute_is_kept_once():

@@ -79,6 +79,7 @@ _DIALECTS: dict[str, Callable[[Span, Sequence[Event]], Reading | None]] = {
     logfire.MARKER: logfire.read,
 }
 _MARKERS = frozenset(_DIALECTS)
+_READ_FURTHER = _MARKERS | {langfuse.MARKER, "error.type"}
 _AGENT_SIGN = re.compile(
     r"(?:^|[._:])(?:tool[._]?(?:name|calls?|args|arguments|input)|(?:prompt|completion|input|output)[._]?tokens"
     r"|(?:in|out)put[._]messages|token_count|system_prompt)(?:$|[._:])|^llm[._](?:model|prompt|request|response)"
@@ -103,6 +104,14 @@ def is_agent(attributes: Attributes) -> bool:
         or codex.TURN in attributes
         or logfire.RUN in attributes
     )
+
+
+def needs_events(span: Span) -> bool:
+    """False only when `read` will not look at the span's events, so that they need not be parsed."""
+    attributes = span.attributes
+    if strands.CYCLE not in attributes or span.status == STATUS_ERROR:
+        return True
+    return _READ_FURTHER.intersection(attributes) != {strands.MARKER}
 
 
 def read(span: Span, logged: Sequence[Event], in_house: Sequence[InHouse]) -> Reading:

@@ -53,10 +53,10 @@ def _message(body: dict[str, Any], role: str) -> dict[str, Any]:
 
 def _is_elided(choice: dict[str, Any]) -> bool:
     """A placeholder for the whole message, or no message at all, hides its calls along with its text."""
-    said = choice.get("message", choice.get("content"))
+    said = choice["message"] if "message" in choice else choice.get("content")
     if said is None:
         return not choice.keys() & ("tool_calls", "role")
-    return is_withheld(text(said) or "")
+    return is_withheld(said if type(said) is str else text(said) or "")
 
 
 def _choice(body: dict[str, Any]) -> dict[str, Any]:

@@ -100,9 +100,12 @@ def _of_events(events: list[Event]) -> list[Message] | None:
             role, content, finish = ROLES[event.name], body.get("content"), None
         if type(content) is not str or len(body) != 1 + (type(finish) is str):
             return None
-        if content.lstrip()[:1] == "{":
+        if content[:2] == "[{":
+            blocks = _decode_blocks(content)
+        elif content.lstrip()[:1] == "{":
             return None
-        blocks = _decode_blocks(content) if content[:2] == "[{" else [_Block(content)]
+        else:
+            blocks = [_Block(content)]
         if (message := _of_blocks(role, blocks)) is None:
             return None
         message.finish_reason = finish or None

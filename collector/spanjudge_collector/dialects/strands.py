@@ -9,6 +9,8 @@ from spanjudge_collector.dialects.reading import OTHER, Reading
 from spanjudge_storage.telemetry import Event, Span
 
 MARKER = "gen_ai.event.start_time"
+CYCLE = "event_loop.cycle_id"
+"""On the span of one round of the loop, whose events only repeat those of the calls below it."""
 
 _ANSWER_TOOL = "IMPORTANT: This StructuredOutputTool "
 _NAMES = Names("strands", over=genai.NAMES, tools="gen_ai.agent.tools", instructions="system_prompt")
@@ -16,7 +18,7 @@ STANDING = ("system_prompt", "gen_ai.tool.json_schema")
 
 
 def read(span: Span, events: Sequence[Event]) -> Reading:
-    if "event_loop.cycle_id" in span.attributes:
+    if CYCLE in span.attributes:
         return OTHER
     reading = genai.read_as(genai.kind_of(span.attributes) or "other", span, events, _NAMES)
     if reading.kind == "model":

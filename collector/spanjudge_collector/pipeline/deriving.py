@@ -6,6 +6,7 @@ from importlib import import_module
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spanjudge_collector.dialects import needs_events
 from spanjudge_collector.rebuild import rebuild
 from spanjudge_collector.rebuild.settings import RebuildSettings
 from spanjudge_storage.columns import to_arrow
@@ -22,7 +23,7 @@ def load_code() -> None:
 
 def derive(packed: Packed, settings: RebuildSettings) -> Rows:
     """The rows of the trajectory tables for these whole traces, and their `Trace` records under "traces"."""
-    rebuilt = rebuild(unpack(packed), settings)
+    rebuilt = rebuild(unpack(packed, needs_events), settings)
     if len(logs := packed.logs):
         # A log record outside any trace is found again under its own id.
         rebuilt.traces += [Trace(each, each) for each in logs["trace_id"].filter(pc.invert(logs["traced"])).to_pylist()]
